@@ -1,0 +1,1 @@
+"""Transitions for policy evaluation: generated, or read from disk."""
