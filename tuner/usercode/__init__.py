@@ -1,19 +1,54 @@
 """Turns whatever a sweep file asks to run into a `trainables.Spec`."""
 
+import functools
+import pickle
 from pathlib import Path
 
 import trainables
 from trainables import Spec
-from tuner.usercode.target import Target
+from tuner.usercode.commands import Command
+from tuner.usercode.loading import find, importing
+from tuner.usercode.objects import object_spec
+from tuner.usercode.programs import ProgramLearner
+from tuner.usercode.target import Packed, Target
+from tuner.usercode.workspace import Workspace
 
 __all__ = ["Target", "resolve", "source_files"]
+
+_imported: dict[tuple[Path, str], list[Path]] = {}
 
 
 def resolve(target: Target) -> Spec:
     """The learner that runs `target`. Raises `SettingError` with the sweep-file key at fault."""
-    return trainables.spec(str(target.trainable))
+    found = target.trainable
+    if found is None:
+        command = Command(target)
+        name = Path(target.program or next(iter(command.files()), "command")).stem
+        return Spec(name, learner=functools.partial(ProgramLearner, target, command))
+    if isinstance(found, str) and not _is_reference(found):
+        return trainables.spec(found)
+    if isinstance(found, str):
+        loaded, workspace = find(found, target.folder)
+        spec = object_spec(loaded, workspace, target.objectives)
+        _imported[target.folder, found] = workspace.files()
+        return spec
+    workspace = Workspace(target.folder, "", found.paths if isinstance(found, Packed) else ())
+    if isinstance(found, Packed):
+        with importing("the trainable", workspace):
+            found = pickle.loads(found.pickled)
+    return object_spec(found, workspace, target.objectives)
 
 
 def source_files(target: Target) -> list[Path]:
     """The files of the user's own that `target` runs, so that a change to them is noticed."""
-    return []
+    if target.trainable is None:
+        return Command(target).files()
+    if not isinstance(target.trainable, str) or not _is_reference(target.trainable):
+        return []
+    if (target.folder, target.trainable) not in _imported:
+        resolve(target)
+    return _imported[target.folder, target.trainable]
+
+
+def _is_reference(name: str) -> bool:
+    return ":" in name or name.endswith(".py")

@@ -1,0 +1,58 @@
+"""`tuner.report`: how a running program or function hands over one pass's metrics.
+
+Programs load this file under their own interpreter, so it needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping
+
+CHANNEL_VARIABLE = "TUNER_REPORTS"
+"""Names the pipe that a trial reads. Unlike standard output, the program cannot redirect it."""
+
+BARE_NUMBER = "_metric"
+"""Stands for the sweep's objective, when a number comes without a name."""
+
+receiver: Callable[[Mapping[str, object]], None] | None = None
+"""Takes the reports while a trial runs a function in this very process."""
+
+
+def report(metrics: Mapping[str, object] | float | None = None, /, **more: object) -> None:
+    """Report one pass: `report(loss=0.3)` or `report({"val/acc": 0.9})`.
+
+    Tensors and NumPy scalars are fine. Outside a sweep it does nothing.
+    """
+    if metrics is not None and not isinstance(metrics, Mapping):
+        metrics = {BARE_NUMBER: metrics}
+    row = {**(metrics or {}), **more}
+    if receiver is not None:
+        receiver(row)
+    else:
+        send("tuner", metrics=row)
+
+
+def send(source: str, **fields: object) -> None:
+    """Write one line of JSON to the trial that started this program, if one did."""
+    path = os.environ.get(CHANNEL_VARIABLE)
+    if not path:
+        return
+    line = json.dumps({"source": source, **fields}, default=_plain, skipkeys=True)
+    try:
+        # Without O_NONBLOCK, a process that outlives its trial would wait here for ever.
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as channel:
+            os.set_blocking(channel.fileno(), True)
+            channel.write(f"{line}\n".encode())
+    except OSError:
+        pass  # The trial is over.
+
+
+def _plain(value: object) -> object:
+    """What JSON gets for a type that it lacks: the one number in it, or null."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    try:
+        return float(value.item() if hasattr(value, "item") else value)  # type: ignore[arg-type]
+    except Exception:
+        return None

@@ -1,0 +1,147 @@
+"""The command line of a program: W&B's macros, checked once and filled in for each trial."""
+
+import difflib
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trainables import Params, SettingError
+from trainables.errors import hint
+from tuner.usercode.loading import existing_file
+from tuner.usercode.target import VARIABLE_MACRO, Target
+
+_MACRO = re.compile(r"\$\{([^{}]*)\}")
+_SCRIPTS = (".py", ".sh", ".R", ".jl")
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    return [f"--{name}"] * value if isinstance(value, bool) else [f"--{name}={value}"]
+
+
+_FOR_EACH_PARAMETER: Mapping[str, Callable[[str, Any], list[str]]] = {
+    "args": lambda name, value: [f"--{name}={value}"],
+    "args_no_hyphens": lambda name, value: [f"{name}={value}"],
+    "args_no_equals": lambda name, value: [f"--{name}", str(value)],
+    "args_no_boolean_flags": _flag,
+    "args_append_hydra": lambda name, value: [f"+{name}={value}"],
+    "args_override_hydra": lambda name, value: [f"++{name}={value}"],
+}
+_SINGLE = ("env", "interpreter", "program", "seed", "args_json", "args_json_file")
+_NAMES = (*_SINGLE, *_FOR_EACH_PARAMETER)
+
+
+def search_path() -> str:
+    """PATH, led by this interpreter's folder so that a bare `python` is the sweep's own."""
+    return os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+
+
+class Command:
+    """Raises `SettingError` if `target`'s command could not start."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._items = [str(item) for item in target.command or self._default()]
+        for item in self._items:
+            self._check_macros(item)
+        self._check_files()
+
+    def expand(self, params: Params, seed: int, params_file: Path) -> list[str]:
+        """The arguments. Each item is filled in once, so a value is never taken for a macro."""
+        single = {
+            "env": "/usr/bin/env",
+            "interpreter": sys.executable,
+            "program": os.path.expanduser(self._target.program or ""),  # noqa: PTH111
+            "seed": str(seed),
+            "args_json": json.dumps(params),
+            "args_json_file": str(params_file),
+        }
+
+        def fill(macro: re.Match[str]) -> str:
+            variable = VARIABLE_MACRO.fullmatch(macro[0])
+            return self._variable(variable[1]) if variable else single.get(macro[1], macro[0])
+
+        arguments = []
+        for item in self._items:
+            whole = _MACRO.fullmatch(item)
+            if whole and (spell := _FOR_EACH_PARAMETER.get(whole[1])):
+                arguments += [part for pair in params.items() for part in spell(*pair)]
+            else:
+                arguments.append(_MACRO.sub(fill, item))
+        return arguments
+
+    def files(self) -> list[Path]:
+        """The scripts that the command names."""
+        names = [name for name in self._bare() if name.endswith(_SCRIPTS)]
+        paths = (self._target.folder / name for name in [self._target.program or "", *names])
+        return sorted({path.resolve() for path in paths if os.path.isfile(path)})  # noqa: PTH113
+
+    def _bare(self) -> list[str]:
+        return self.expand({}, 0, Path())
+
+    def _default(self) -> list[str]:
+        if not self._target.program:
+            raise SettingError("command", "is empty. List the program and its arguments.")
+        file = existing_file("program", self._target.program, self._target.folder)
+        if file.suffix != ".py" and os.access(file, os.X_OK):
+            return [str(file), "${args}"]
+        if file.suffix in _SCRIPTS[1:]:
+            raise SettingError(
+                "program",
+                f"{file.name} is not Python. Make it executable, or say in command what runs it.",
+            )
+        return ["${interpreter}", "${program}", "${args}"]
+
+    def _variable(self, name: str) -> str:
+        value = self._target.variables.get(name, os.environ.get(name))
+        if value is None:
+            raise SettingError("command", f"the environment variable {name} is not set.")
+        return value
+
+    def _check_macros(self, item: str) -> None:
+        for macro in _MACRO.finditer(item):
+            name, whole = macro[1], macro[0] == item
+            if name in _FOR_EACH_PARAMETER and not whole:
+                problem = f"{macro[0]} gives several arguments, so it must be an item of its own."
+                raise SettingError("command", problem)
+            if name == "program" and not self._target.program:
+                raise SettingError("command", "uses ${program}, but there is no program key.")
+            if name in _NAMES or VARIABLE_MACRO.fullmatch(macro[0]):
+                continue
+            # Inside a longer item it may be Hydra's or a shell's, unless it looks like a typo.
+            if whole or difflib.get_close_matches(name, _NAMES, cutoff=0.85):
+                advice = hint(name, [*_NAMES, "envvar:NAME"])
+                raise SettingError("command", f"there is no macro {macro[0]}. {advice}")
+
+    def _check_files(self) -> None:
+        folder, words = self._target.folder, self._bare()
+        if words and Path(words[0]).name == "env":
+            words = words[1:]
+            while words and re.match(r"\w+=", words[0]):
+                words = words[1:]
+        if not words:
+            raise SettingError("command", "names no program to run.")
+        first = words[0]
+        if not first.startswith("-") and not shutil.which(
+            str(folder / first) if "/" in first else first, path=search_path()
+        ):
+            raise SettingError("command", _why_not_runnable(first, folder))
+        script = next((word for word in words[1:] if word != "-u"), "")
+        if Path(first).name.startswith(("python", "bash", "sh")) and script.endswith(_SCRIPTS):
+            key = "program" if script == self._target.program else "command"
+            if not script.startswith("-"):
+                existing_file(key, script, folder)
+
+
+def _why_not_runnable(name: str, folder: Path) -> str:
+    if " " in name:
+        return f"cannot find {name!r}. There is no shell: write each argument as its own item."
+    if not (folder / name).is_file():
+        return f"cannot find the program {name}."
+    if os.access(folder / name, os.X_OK):
+        return f"{name} is not on the PATH. Write ./{name}."
+    return f"{name} is not executable. Put its interpreter first, such as ${{interpreter}}."

@@ -1,0 +1,78 @@
+"""Reads scalars from TensorBoard's events, and from the event files that a program holds open."""
+
+import contextlib
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_HEADER, _FOOTER = 12, 4
+"""A record is its length in 8 bytes, a checksum, the event and another checksum."""
+
+_LONGEST_SCALAR_EVENT = 1 << 20
+_FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}
+"""By TensorFlow's number for the type."""
+
+
+def scalars(serialised: bytes) -> tuple[dict[str, float], int]:
+    """One event's scalars and step."""
+    from google.protobuf.message import DecodeError
+    from tensorboardX.proto.event_pb2 import Event
+
+    try:
+        event = Event.FromString(serialised)
+    except DecodeError:
+        return {}, 0
+    row = {}
+    for value in event.summary.value:
+        tensor = value.tensor
+        if value.WhichOneof("value") == "simple_value":
+            row[value.tag] = value.simple_value
+        elif tensor.dtype in _FORMATS and not tensor.tensor_shape.dim:
+            listed = [*tensor.float_val, *tensor.double_val, *tensor.int_val]
+            with contextlib.suppress(struct.error):
+                (row[value.tag],) = listed[:1] or struct.unpack(
+                    _FORMATS[tensor.dtype], tensor.tensor_content
+                )
+    return row, event.step
+
+
+class EventFiles:
+    """Follows the files of writers that the start-up hook cannot hear, such as TensorFlow's.
+
+    A file is the trial's only if one of its processes has it open for writing, or its name holds
+    the program's process id. Any other may belong to a trial that runs at the same time.
+    """
+
+    def __init__(self, pid: int, started: float) -> None:
+        self._pid = pid
+        self._started = started
+        self._offsets: dict[Path, int] = {}
+
+    def find_open(self) -> None:
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            program = psutil.Process(self._pid)
+            for process in (program, *program.children(recursive=True)):
+                for file in process.open_files():
+                    if "tfevents" in Path(file.path).name and getattr(file, "mode", "w") != "r":
+                        self._offsets.setdefault(Path(file.path), 0)
+
+    def find_named(self, folder: Path) -> None:
+        """For a program that ended too soon to be seen with its file open."""
+        for path in sorted(folder.rglob(f"*tfevents.*.{self._pid}.*")):
+            if path.stat().st_mtime >= self._started - 1:
+                self._offsets.setdefault(path, 0)
+
+    def new_events(self) -> Iterator[bytes]:
+        for path in self._offsets:
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                size = path.stat().st_size
+                while (start := self._offsets[path]) + _HEADER <= size:
+                    file.seek(start)
+                    length = int.from_bytes(file.read(_HEADER)[:8], "little")
+                    if start + _HEADER + length + _FOOTER > size:
+                        break
+                    self._offsets[path] = start + _HEADER + length + _FOOTER
+                    if length <= _LONGEST_SCALAR_EVENT:
+                        yield file.read(length)

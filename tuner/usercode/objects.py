@@ -1,0 +1,74 @@
+"""Makes a `Spec` of a Python object: a function, a Tune class, a learner or a `Spec`."""
+
+import dataclasses
+import functools
+import inspect
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+from trainables import Cohort, DataSpec, Learner, SettingError, Spec
+from tuner.usercode.functions import function_learner
+from tuner.usercode.hosting import hosted
+from tuner.usercode.loading import importing
+from tuner.usercode.tune_classes import TrainableLearner, is_trainable
+from tuner.usercode.workspace import Workspace
+
+_UNDECLARED_COHORT_SIZE = 16
+
+_KINDS = "a function, a Learner, Cohort or ray.tune.Trainable class, or a trainables.Spec"
+
+
+def object_spec(found: Any, workspace: Workspace, objectives: Sequence[str]) -> Spec:
+    name = getattr(found, "__name__", type(found).__name__)
+    if isinstance(found, Spec):
+        return _own_spec(found, workspace)
+    if isinstance(found, type) and issubclass(found, Learner | Cohort):
+        declared = getattr(found, "spec", None)
+        declared = declared if isinstance(declared, Spec) else Spec(name)
+        return _own_spec(dataclasses.replace(declared, learner=found), workspace)
+    if isinstance(found, type) and is_trainable(found):
+        learner = functools.partial(TrainableLearner, found, objectives)
+        return Spec(name, learner=hosted(learner, workspace))
+    if isinstance(found, type) or not callable(found):
+        what = f"the class {name}" if isinstance(found, type) else f"a {type(found).__name__}"
+        raise SettingError("trainable", f"must be {_KINDS}, not {what}.")
+    return Spec(name, learner=hosted(function_learner(found, objectives), workspace))
+
+
+def _own_spec(spec: Spec, workspace: Workspace) -> Spec:
+    if not spec.learner:
+        raise SettingError("trainable", f"the Spec {spec.name} names no learner.")
+    with importing(f"the learner {spec.name}", workspace):
+        make = pkgutil.resolve_name(spec.learner) if isinstance(spec.learner, str) else spec.learner
+        if spec.data is not None:
+            # Workers need its module too, to unpickle what it made.
+            pkgutil.resolve_name(spec.data.prepare)
+    _check_learner(make)
+    changes: dict[str, Any] = {"learner": hosted(make, workspace), "cohort_size": None}
+    if isinstance(make, type) and issubclass(make, Cohort):
+        changes["cohort_size"] = spec.cohort_size or (lambda data, device: _UNDECLARED_COHORT_SIZE)
+    if spec.data is not None:
+        changes["data"] = _OwnData(**vars(spec.data), workspace=workspace)
+    return dataclasses.replace(spec, **changes)
+
+
+def _check_learner(make: Any) -> None:
+    name = getattr(make, "__name__", "the learner")
+    if inspect.isabstract(make):
+        missing = " and ".join(f"{method}()" for method in sorted(make.__abstractmethods__))
+        raise SettingError("trainable", f"{name} must define {missing}.")
+    try:
+        inspect.signature(make).bind(*range(4))
+    except TypeError as error:
+        problem = f"{name} must be built from (params, data, seed, device): {error}."
+        raise SettingError("trainable", problem) from None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _OwnData(DataSpec):
+    workspace: Workspace
+
+    def load(self, given: Any) -> Any:
+        with self.workspace:
+            return super().load(given)

@@ -1,0 +1,100 @@
+"""Where users' Python code runs: its folder, its import path and its own modules."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import ClassVar, Self
+
+from tuner.usercode import wandb_runs
+
+
+class UncachedLoader(SourceFileLoader):
+    """Compiles the source itself: a .pyc misses an edit that keeps the size and the second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+class Workspace:
+    """Inside `with`, the process looks as if `script` had been started in `folder`.
+
+    Entries may overlap, one for each live learner. Making a workspace forgets the modules of
+    earlier ones, because a worker outlives its sweep and the next may have files of the same names.
+    """
+
+    _own_modules: ClassVar[set[str]] = set()
+
+    def __init__(self, folder: Path, script: str, more_paths: Sequence[str] = ()) -> None:
+        self._folder = folder
+        self._script = script
+        self._paths = list(dict.fromkeys([*more_paths, str(folder)]))
+        self._entries = 0
+        for name in Workspace._own_modules:
+            sys.modules.pop(name, None)
+        Workspace._own_modules = set()
+        importlib.invalidate_caches()
+
+    def __enter__(self) -> Self:
+        if self._entries == 0:
+            self._outer_folder = Path.cwd()
+            os.chdir(self._folder)
+            self._outer_paths, self._outer_argv = list(sys.path), sys.argv
+            self._outer_variables = {name: os.getenv(name) for name in wandb_runs.ENVIRONMENT}
+            sys.path[:0] = self._paths
+            sys.argv = [self._script]
+            os.environ.update(wandb_runs.ENVIRONMENT)
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        self._entries += 1
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._entries -= 1
+        if self._entries > 0:
+            return
+        sys.meta_path.remove(self)
+        # What the code added to the path as it was imported, its trials need too.
+        self._paths = list(dict.fromkeys(filter(self._is_own, sys.path)))
+        sys.path[:], sys.argv = self._outer_paths, self._outer_argv
+        for name, value in self._outer_variables.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+        os.chdir(self._outer_folder)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        """Finds what Python would, and notes which modules are the user's own."""
+        if path is not None and name.partition(".")[0] not in self._own_modules:
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is None:
+            return None
+        location = next(iter(spec.submodule_search_locations or [spec.origin or ""]))
+        if path is not None or self._is_own(str(Path(location).parent)):
+            self.adopt(name)
+            if isinstance(spec.loader, SourceFileLoader):
+                spec.loader = UncachedLoader(name, spec.loader.path)
+        return spec
+
+    def adopt(self, name: str) -> None:
+        """Count the module `name` among the user's own."""
+        self._own_modules.add(name)
+
+    def files(self) -> list[Path]:
+        """The files of the user's own modules that are loaded."""
+        names = (getattr(sys.modules.get(name), "__file__", None) for name in self._own_modules)
+        return sorted(Path(name) for name in names if name)
+
+    def _is_own(self, entry: str) -> bool:
+        return entry in self._paths or not (entry in self._outer_paths or is_installed(entry))
+
+
+def is_installed(path: str) -> bool:
+    """Whether `path` belongs to Python or to an installed package."""
+    parts = Path(path).parts
+    standard = Path(path).is_relative_to(Path(os.__file__).parent)
+    return standard or "site-packages" in parts or "dist-packages" in parts
