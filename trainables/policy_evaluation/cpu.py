@@ -1,0 +1,248 @@
+"""The kernels on a CPU. Their arguments are explained in kernels.py.
+
+The rows φ and u = φ − γφ' of a few samples are gathered once for the whole cohort. A step is then
+one loop over d that updates the vectors of two members and takes the dot products of the next step.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+
+from trainables.policy_evaluation.data.dataset import Floats
+from trainables.policy_evaluation.kernels import Kernels
+from trainables.policy_evaluation.lanes import (
+    LANES,
+    load,
+    load_one,
+    prefetch,
+    row,
+    store,
+    store_one,
+    team_at,
+    total,
+    zeros,
+)
+from trainables.policy_evaluation.sampling import Samples
+
+_CHUNK = 32
+
+_NEGLIGIBLE = 1e-150
+"""An unfed trace would decay into denormal numbers, which are a hundred times slower, and stay."""
+
+# Full fastmath would assume that nothing is NaN, and divergence must show.
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_kernel: Any = numba.njit(cache=True, **_OPTIONS)
+_helper: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+class CpuKernels(Kernels):
+    def __init__(self, features: Floats, gamma: float) -> None:
+        self.width = -(-features.shape[1] // LANES) * LANES
+        # To numba a read-only array is another type, for which it would compile again.
+        frozen = features.view()
+        frozen.flags.writeable = False
+        self._common = (frozen, float(gamma), self.zeros(_CHUNK + 1, 2, self.width))
+
+    def zeros(self, *shape: int) -> Floats:
+        # Starting on a cache line, so that no eight lanes lie across two.
+        size = math.prod(shape)
+        spare = np.zeros(size + LANES)
+        first = -spare.ctypes.data // 8 % LANES
+        return spare[first : first + size].reshape(shape)
+
+    def put(self, array: Floats) -> Floats:
+        return array
+
+    def fetch(self, array: Floats) -> Floats:
+        return array
+
+    def saddle(
+        self,
+        samples: Samples,
+        vectors: Floats,
+        settings: Floats,
+        table: Floats,
+        moving: bool,
+        weight: float,
+    ) -> None:
+        plain = not settings[:, 2:].any()
+        flags = (moving, float(weight), plain)
+        _saddle(*self._common, samples, _offsets(vectors), vectors, settings, table, *flags)
+
+    def traces(
+        self,
+        samples: Samples,
+        vectors: Floats,
+        settings: Floats,
+        follow_on: Floats,
+        corrected: bool,
+        emphatic: bool,
+    ) -> None:
+        flags = (corrected, emphatic)
+        _traces(*self._common, samples, _offsets(vectors), vectors, settings, follow_on, *flags)
+
+
+def _offsets(vectors: Floats) -> tuple[int, ...]:
+    return (0, 1)[: len(vectors)]
+
+
+@_helper
+def _gather(features: Floats, gamma: float, rows: Floats, samples: Samples, first: int) -> int:
+    """Fill `rows` with φ and u from sample `first` on, and return how many there are.
+
+    A chunk's last step takes dot products with a row beyond these, and they are dropped.
+    """
+    states, next_states = samples.states, samples.next_states
+    d = features.shape[1]
+    whole = d - d % LANES
+    count = len(states) - first if len(states) - first < _CHUNK else _CHUNK
+    for k in range(count):
+        at = first + k
+        soon = at + 1 if at + 1 < len(states) else at
+        now, after = row(features, states[at]), row(features, next_states[at])
+        soon_now, soon_after = row(features, states[soon]), row(features, next_states[soon])
+        phi, u = row(rows, k, 0), row(rows, k, 1)
+        for i in range(0, whole, LANES):
+            prefetch(soon_now, i)
+            prefetch(soon_after, i)
+            value = load(now, i)
+            store(phi, i, value)
+            store(u, i, value - gamma * load(after, i))
+        for i in range(whole, d):
+            phi[i] = now[i]
+            u[i] = now[i] - gamma * after[i]
+    return count
+
+
+@_kernel
+def _saddle(
+    features: Floats,
+    gamma: float,
+    rows: Floats,
+    samples: Samples,
+    offsets: tuple[int, ...],
+    vectors: Floats,
+    settings: Floats,
+    table: Floats,
+    moving: bool,
+    weight: float,
+    plain: bool,
+) -> None:
+    members, _, width = vectors.shape
+    indices, rewards = samples.indices, samples.rewards
+    for first in range(0, len(indices), _CHUNK):
+        count = _gather(features, gamma, rows, samples, first)
+        for leader in range(0, members, len(offsets)):
+            team = team_at(offsets, leader, members)
+            thetas, omegas = row(vectors, team, 0), row(vectors, team, 1)
+            theta_drifts, omega_drifts = row(vectors, team, 2), row(vectors, team, 3)
+            own = row(settings, team)
+            sigma_theta, sigma_omega = load_one(own, 0), load_one(own, 1)
+            rho, rho_omega, rho_ac = load_one(own, 2), load_one(own, 3), load_one(own, 4)
+            theta_kept, omega_to_theta = 1.0 - sigma_theta * rho, sigma_theta * rho_ac
+            omega_kept = 1.0 - sigma_omega * (rho_ac + rho_omega)
+            theta_to_omega = -1.0 * sigma_omega * rho_ac
+
+            phi_omega = u_theta = zeros(team)
+            for i in range(0, width, LANES):
+                phi_omega = phi_omega + load(row(rows, 0, 0), i) * load(omegas, i)
+                u_theta = u_theta + load(row(rows, 0, 1), i) * load(thetas, i)
+
+            for k in range(count):
+                a = total(phi_omega)
+                e = rewards[first + k] - total(u_theta + phi_omega)
+                if table.shape[1]:
+                    if first + k + 2 < len(indices):
+                        prefetch(row(table, team, indices[first + k + 2]), 0)
+                    stored = row(table, team, indices[first + k])
+                    old_a, old_e = load_one(stored, 0), load_one(stored, 1)
+                    store_one(stored, 0, a)
+                    store_one(stored, 1, e)
+                    a, e = a - old_a, e - old_e
+                along_u, along_phi = sigma_theta * a, sigma_omega * e
+                mean_u, mean_phi = weight * along_u, weight * along_phi
+
+                phi_omega = u_theta = zeros(team)
+                for i in range(0, width, LANES):
+                    phi, u = load(row(rows, k, 0), i), load(row(rows, k, 1), i)
+                    theta, omega = load(thetas, i), load(omegas, i)
+                    theta_drift, omega_drift = load(theta_drifts, i), load(omega_drifts, i)
+                    if moving:
+                        if plain:
+                            theta, omega = theta_drift + theta, omega_drift + omega
+                        else:
+                            theta, omega = (
+                                theta_drift + theta_kept * theta + omega_to_theta * omega,
+                                omega_drift + omega_kept * omega + theta_to_omega * theta,
+                            )
+                        theta, omega = theta + along_u * u, omega + along_phi * phi
+                        store(thetas, i, theta)
+                        store(omegas, i, omega)
+                    if weight:
+                        store(theta_drifts, i, theta_drift + mean_u * u)
+                        store(omega_drifts, i, omega_drift + mean_phi * phi)
+                    phi_omega = phi_omega + load(row(rows, k + 1, 0), i) * omega
+                    u_theta = u_theta + load(row(rows, k + 1, 1), i) * theta
+
+
+@_kernel
+def _traces(
+    features: Floats,
+    gamma: float,
+    rows: Floats,
+    samples: Samples,
+    offsets: tuple[int, ...],
+    vectors: Floats,
+    settings: Floats,
+    follow_on: Floats,
+    corrected: bool,
+    emphatic: bool,
+) -> None:
+    members, _, width = vectors.shape
+    rewards, restarts = samples.rewards, samples.restarts
+    for first in range(0, len(rewards), _CHUNK):
+        count = _gather(features, gamma, rows, samples, first)
+        for leader in range(0, members, len(offsets)):
+            team = team_at(offsets, leader, members)
+            thetas, omegas = row(vectors, team, 0), row(vectors, team, 1)
+            traces, own = row(vectors, team, 2), row(settings, team)
+            sigma_theta, sigma_omega, lam = load_one(own, 0), load_one(own, 1), load_one(own, 2)
+            F = load_one(row(follow_on, team), 0)
+
+            u_theta = phi_omega = z_omega = zeros(team)
+            for i in range(0, width, LANES):
+                u_theta = u_theta + load(row(rows, 0, 1), i) * load(thetas, i)
+                phi_omega = phi_omega + load(row(rows, 0, 0), i) * load(omegas, i)
+                z_omega = z_omega + load(traces, i) * load(omegas, i)
+
+            for k in range(count):
+                carried = 0.0 if restarts[first + k] else gamma
+                decay, F = carried * lam, 1.0 + carried * F
+                emphasis = lam + (1.0 - lam) * F if emphatic else zeros(team) + 1.0
+                delta = rewards[first + k] - total(u_theta)
+                theta_along_z, omega_along_z = sigma_theta * delta, sigma_omega * delta
+                # The new trace is φ + γλz, and γφ' = φ − u.
+                correction = sigma_theta * (1.0 - lam) * total(phi_omega + decay * z_omega)
+                omega_along_phi = sigma_omega * total(phi_omega)
+
+                u_theta = phi_omega = z_omega = zeros(team)
+                for i in range(0, width, LANES):
+                    phi = load(row(rows, k, 0), i)
+                    z = emphasis * phi + decay * load(traces, i)
+                    theta = load(thetas, i) + theta_along_z * z
+                    if corrected:
+                        theta = theta - correction * (phi - load(row(rows, k, 1), i))
+                        omega = load(omegas, i) + omega_along_z * z - omega_along_phi * phi
+                        store(omegas, i, omega)
+                        phi_omega = phi_omega + load(row(rows, k + 1, 0), i) * omega
+                        z_omega = z_omega + z * omega
+                    store(traces, i, z)
+                    store(thetas, i, theta)
+                    u_theta = u_theta + load(row(rows, k + 1, 1), i) * theta
+
+            store_one(row(follow_on, team), 0, F)
+            for trace in traces:
+                for i in range(width):
+                    trace[i] = 0.0 if abs(trace[i]) < _NEGLIGIBLE else trace[i]
