@@ -107,14 +107,14 @@ class GpuKernels(Kernels):
 
 @_helper
 def _rows(
-    features: Any,
-    states: Any,
-    next_states: Any,
-    k: Any,
-    gamma: Any,
+    features: tl.tensor,
+    states: tl.tensor,
+    next_states: tl.tensor,
+    k: tl.tensor,
+    gamma: tl.tensor,
     D: tl.constexpr,
     WIDTH: tl.constexpr,
-) -> Any:
+) -> tl.tuple:
     """φ and u = φ − γφ' of sample k."""
     i = tl.arange(0, WIDTH)
     phi = tl.load(features + tl.load(states + k).to(tl.int64) * D + i, i < D, 0.0)
@@ -124,17 +124,17 @@ def _rows(
 
 @_kernel
 def saddle(
-    features: Any,
-    scalars: Any,
-    states: Any,
-    next_states: Any,
-    rewards: Any,
-    count: Any,
-    vectors: Any,
-    settings: Any,
-    indices: Any,
-    table: Any,
-    table_rows: Any,
+    features: tl.tensor,
+    scalars: tl.tensor,
+    states: tl.tensor,
+    next_states: tl.tensor,
+    rewards: tl.tensor,
+    count: tl.tensor,
+    vectors: tl.tensor,
+    settings: tl.tensor,
+    indices: tl.tensor,
+    table: tl.tensor,
+    table_rows: tl.tensor,
     D: tl.constexpr,
     WIDTH: tl.constexpr,
     STORED: tl.constexpr,
@@ -183,16 +183,16 @@ def saddle(
 
 @_kernel
 def traces(
-    features: Any,
-    scalars: Any,
-    states: Any,
-    next_states: Any,
-    rewards: Any,
-    count: Any,
-    vectors: Any,
-    settings: Any,
-    restarts: Any,
-    follow_on: Any,
+    features: tl.tensor,
+    scalars: tl.tensor,
+    states: tl.tensor,
+    next_states: tl.tensor,
+    rewards: tl.tensor,
+    count: tl.tensor,
+    vectors: tl.tensor,
+    settings: tl.tensor,
+    restarts: tl.tensor,
+    follow_on: tl.tensor,
     D: tl.constexpr,
     WIDTH: tl.constexpr,
     CORRECTED: tl.constexpr,

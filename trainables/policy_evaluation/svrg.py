@@ -5,7 +5,7 @@ g_t is affine, so g_t(x) − g_t(x̃) is g_t(x − x̃) without its reward. The 
 x − x̃ as it moves GTD2's x, with the drift −σμ, and a step takes one gradient.
 """
 
-import math
+import numpy as np
 
 from trainables.policy_evaluation import sampling
 from trainables.policy_evaluation.kernels import Array
@@ -61,10 +61,9 @@ class BatchSvrg(Svrg):
     """B starts small and grows by a factor each epoch, up to n."""
 
     def batch_size(self) -> int:
-        # In logarithms, as the power itself would overflow in a long run.
-        growth = self.epoch * math.log(self.shared["batch_svrg_increment_ratio"])
-        first = self.shared["batch_svrg_init_ratio"]
-        return self.share(math.exp(min(0.0, math.log(first) + growth)))
+        # In a long run this overflows: NumPy gives infinity where ** would raise.
+        growth = np.power(self.shared["batch_svrg_increment_ratio"], self.epoch)
+        return self.share(min(1.0, self.shared["batch_svrg_init_ratio"] * growth))
 
 
 class Scsg(Svrg):
