@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,14 @@ class Transitions:
         return Transitions(self.features, *(column[part] for column in columns))  # type: ignore[arg-type]
 
     def means(self, gamma: float) -> tuple[Floats, Floats, Floats]:
-        """A, b and C: the means of φ(φ − γφ')ᵀ, rφ and φφᵀ, summed by state, not by transition."""
+        """A, b and C: the means of φ(φ − γφ')ᵀ, rφ and φφᵀ."""
+        crossed, b, C = self._products
+        with np.errstate(all="ignore"):
+            return C - gamma * crossed, b, C
+
+    @cached_property
+    def _products(self) -> tuple[Floats, Floats, Floats]:
+        """The means of φφ'ᵀ, rφ and φφᵀ, summed by state, not by transition."""
         size, d = self.features.shape
         visits = np.bincount(self.states, minlength=size)
         earned = np.bincount(self.states, self.rewards, minlength=size)
@@ -69,7 +77,7 @@ class Transitions:
                 b += earned[rows] @ phi
                 phi *= np.sqrt(visits[rows])[:, None]
                 C += phi.T @ phi
-            return (C - gamma * crossed) / len(self), b / len(self), C / len(self)
+            return crossed / len(self), b / len(self), C / len(self)
 
     def _pair_counts(self) -> Any:
         """How often each state led to each other."""
@@ -154,6 +162,7 @@ class Dataset:
     omega0: Floats | None = None
     floors: dict[str, float] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
+    validation_transitions: int = 0
 
     @classmethod
     def of(cls, recording: Recording, source: str = "the data") -> "Dataset":
@@ -176,6 +185,7 @@ class Dataset:
             recording.omega0,
             {"mspbe": float(moments.mspbe(moments.closed_form()))},
             unavailable,
+            len(recording.held_out or ()),
         )
 
 

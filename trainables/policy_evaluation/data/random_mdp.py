@@ -15,6 +15,10 @@ _STEPS_AT_ONCE = 1 << 16
 _ANYWHERE = -1
 
 
+def feature_count(options: Params) -> int:
+    return int(options["features"] + options["constant_feature"])
+
+
 def generate(options: Params, progress: Progress) -> Recording:
     _check(options)
     model, training, validation = np.random.default_rng(options["seed"]).spawn(3)
@@ -56,7 +60,7 @@ class RandomMDP:
             taken = (self.targets[..., :branch] == drawn[..., None]).any(axis=-1)
             self.targets[..., branch] = np.where(taken, top, drawn)
         self._reward_key = rng.integers(1 << 63, dtype=np.uint64)
-        self.features = rng.random((states, options["features"] + options["constant_feature"]))
+        self.features = rng.random((states, feature_count(options)))
         self.features[:, options["features"] :] = 1
 
     def rewards(self, triples: NDArray[np.int64]) -> Floats:
