@@ -66,6 +66,12 @@ def find(reference: str, folder: Path) -> tuple[Any, Workspace]:
             "trainable",
             f"name a function or class, as in {script}:fit; or write program: {script}.",
         )
+    if "<" in name or (place == "__main__" and not hasattr(sys.modules[place], name.split(".")[0])):
+        raise SettingError(
+            "trainable",
+            f"{name} was given from Python and cannot be imported. Give it again from Python, or"
+            " move it to a file and name it, as in train.py:fit.",
+        )
     is_file = place.endswith(".py") or "/" in place
     file = existing_file("trainable", place, folder) if is_file else None
     root, module_name = _import_name(file) if file else (folder, place)

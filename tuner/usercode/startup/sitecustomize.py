@@ -11,11 +11,14 @@ import os
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 _HERE = Path(__file__).parent
 _WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer")
+_LONGEST_SCALAR_EVENT = 2000
 
 
 def _ours(name: str) -> ModuleType:
@@ -42,21 +45,24 @@ def _hear_tensorboard(module: ModuleType) -> None:
     Trials that run at once share a log folder, and can even share a file name, so the files do
     not say whose event is whose. They are also flushed minutes late.
     """
-    add_event = module.EventFileWriter.add_event
+    writer = module.EventFileWriter
+    create, add_event = writer.__init__, writer.add_event
 
-    def add_and_send(writer: object, event: object) -> None:
-        add_event(writer, event)
-        small = event.ByteSize() < 1000  # type: ignore[attr-defined]
-        _send("tensorboard", event=event.SerializeToString().hex() if small else "")  # type: ignore[attr-defined]
+    def create_and_say_so(*args: object, **options: object) -> None:
+        create(*args, **options)
+        _send("tensorboard")
 
-    module.EventFileWriter.add_event = add_and_send
+    def add_and_send(self: object, event: Any) -> None:
+        add_event(self, event)
+        if event.ByteSize() <= _LONGEST_SCALAR_EVENT:
+            _send("tensorboard", event=event.SerializeToString().hex())
+
+    writer.__init__, writer.add_event = create_and_say_so, add_and_send
 
 
 def _run_the_shadowed_one() -> None:
     spec = PathFinder.find_spec("sitecustomize", sys.path)
     if spec is not None and spec.loader is not None:
-        from importlib.util import module_from_spec
-
         sys.modules["sitecustomize"] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules["sitecustomize"])
 

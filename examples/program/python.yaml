@@ -1,0 +1,6 @@
+name: script
+program: train.py
+metric: {name: loss, goal: minimize}
+trials: 20
+parameters:
+  lr: {min: 1e-3, max: 10, log: true}
