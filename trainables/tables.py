@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,6 @@ _SAMPLE_ROWS = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—"}
 _NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
 _EXPONENT = r"(?:e[-+]?\d+)?"
-_SPELLING = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
 
 _Row = tuple[int, list[str]]
 
@@ -64,14 +64,14 @@ class Table:
     def texts(self, name: str) -> list[str]:
         """A column as text without the spaces around it. An empty cell is ""."""
         cells = self.cells[self.column(name)].astype(object)
-        return [str(cell).strip() for cell in cells.where(cells.notna(), "")]
+        return [str(cell).replace("\xa0", " ").strip() for cell in cells.where(cells.notna(), "")]
 
     def numbers(self, names: Sequence[str]) -> NDArray[np.float64]:
         """These columns as a matrix, with NaN for a missing value."""
         columns = [self.column(name) for name in names]
         try:
             values = self.cells[columns].replace("", np.nan).to_numpy(np.float64)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             values = self._spelled_numbers(columns)
         for row, position in np.argwhere(np.isinf(values))[:1]:
             raise DataError(f"{self.where(row)}: {columns[position]} is infinite.")
@@ -115,9 +115,11 @@ def read_table(path: str | Path) -> Table:
 
 def read_text(path: Path) -> str:
     """A text file in UTF-8, UTF-16 or Windows-1252. Raises `DataError`."""
-    decoded = charset_normalizer.from_bytes(
-        _read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    readings = charset_normalizer.from_bytes(
+        _read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf
+    )
+    # On a table with few letters, the library's own ranking can put Windows-1252 before UTF-8.
+    decoded = min(readings, key=lambda one: "utf_8" not in one.could_be_from_charset, default=None)
     if decoded is None or "\0" in str(decoded):
         raise DataError(f"{path}: this is not a text file. Save it as text, in UTF-8.")
     return str(decoded)
@@ -164,11 +166,14 @@ def _delimited(path: Path) -> pd.DataFrame:
     start = _header_position([cells for _, cells in rows[:_SAMPLE_ROWS]])
     header = [name.strip() for name in rows[start][1]]
     body = {line: cells for line, cells in rows[start + 1 :] if cells != rows[start][1]}
-    frame = pd.DataFrame(list(body.values()), index=list(body), dtype=object)
-    frame = frame.reindex(columns=range(max(len(header), frame.shape[1]))).fillna("")
+    width = max(len(cells) for _, cells in rows[start:])
+    if width * len(body) > MAX_BYTES:
+        raise DataError(f"{path}: a row has {width:,} cells, far more than the others.")
+    padded = [cells + [""] * (width - len(cells)) for cells in body.values()]
+    frame = pd.DataFrame(padded, index=list(body), columns=range(width), dtype=object)
     named = [position for position, name in enumerate(header) if name]
     for position in frame.columns.difference(named):
-        for line in frame.index[frame[position].astype(str).str.strip() != ""][:1]:
+        for line in frame.index[frame[position].str.strip() != ""][:1]:
             if position > 0:
                 raise DataError(
                     f"{path}:{line}: cell {position + 1} has no name in the header on line "
@@ -232,7 +237,7 @@ def _key(name: str) -> str:
 
 def _number(text: str, mark: str, group: str) -> float:
     """`text` read with this decimal mark: NaN if it is missing, infinite if it is no number."""
-    text = text.translate(_SPELLING).casefold()
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").casefold()
     if text in _MISSING:
         return np.nan
     if text in ("true", "false"):

@@ -1,0 +1,13 @@
+# The learning rate and the model's size, on generated instances of five jobs and two machines.
+name: reinforce
+trainable: reinforce
+data: {generator: parallel_machines, jobs: 5, machines: 2}
+metric: {name: makespan, goal: minimize}
+method: qmc
+trials: 6
+seed: 0
+parameters:
+  preset: small
+  lr: {min: 5e-4, max: 1e-2, log: true}
+  width: {min: 16, max: 48, step: 8}
+  layers: {min: 1, max: 3}

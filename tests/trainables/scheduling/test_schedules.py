@@ -1,0 +1,137 @@
+"""The decoder, the objective and the exact optimum against plain Python and proved optima."""
+
+import itertools
+import json
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import trainables
+from trainables import deep
+from trainables.scheduling import baselines
+from trainables.scheduling.graphs import as_graphs, makespan
+from trainables.scheduling.instances import Instances, generate, read_instances
+from trainables.scheduling.optimum import optimum
+from trainables.scheduling.policy import Policy
+
+PROVED = sorted((Path(__file__).parent / "instances").glob("*.json"))
+ENCODERS = ["machine_aware", "reference"]
+
+
+def graphs_of(instances, encoder="machine_aware"):
+    return as_graphs(instances, 1.0, encoder, np.random.default_rng(0), "cpu")
+
+
+def policy_of(encoder, seed=0):
+    params = {"encoder": encoder, "width": 6, "heads": 4, "layers": 2}
+    with deep.seeded(seed):
+        return Policy(trainables.spec("reinforce").resolve(params)).requires_grad_(False).eval()
+
+
+def naive_makespan(instances, which, sequences):
+    p, s = instances.processing[which], instances.setup[which]
+    return max(
+        sum(p[jobs]) + sum(s[pair] for pair in itertools.pairwise(jobs)) for jobs in sequences
+    )
+
+
+@pytest.mark.parametrize("path", PROVED, ids=lambda path: path.stem)
+def test_the_objective_and_the_solver_reproduce_the_proved_optimum(path):
+    record, instances = json.loads(path.read_text()), read_instances(path)
+    schedule = [
+        (node, machine)
+        for machine, jobs in enumerate(record["optimal_sequences"], len(record["processing"]))
+        for node in (machine, *jobs)
+    ]
+    proved = pytest.approx(record["optimum"] / record["scale"])
+    for encoder in ENCODERS:
+        assert makespan(graphs_of(instances, encoder), torch.tensor([schedule])).item() == proved
+    assert optimum(instances)[0] == proved
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    jobs=st.integers(1, 8),
+    machines=st.integers(1, 4),
+    seed=st.integers(0, 1000),
+    encoder=st.sampled_from(ENCODERS),
+    sampled=st.booleans(),
+    scale=st.sampled_from([1, 1, 100, math.nan]),
+)
+def test_every_decoded_schedule_is_feasible(jobs, machines, seed, encoder, sampled, scale):
+    rng = np.random.default_rng(seed)
+    # Sparser than the generator's, with machines that can run nothing and one-way setups.
+    draws = rng.random((8, jobs, machines))
+    eligible = (draws > 0.7) | (draws == draws.max(2, keepdims=True))
+    instances = Instances(rng.random((8, jobs)), rng.random((8, jobs, jobs)), eligible)
+    graphs, policy = graphs_of(instances, encoder), policy_of(encoder, seed)
+    for weight in policy.parameters():
+        weight *= scale
+    generator = deep.generator(seed, "test") if sampled else None
+    schedules = policy.decode(graphs, policy.encode(graphs), generator).schedules
+    for which, schedule in enumerate(schedules.tolist()):
+        assert sorted(node for node, _ in schedule) == list(range(jobs + machines))
+        sequences, open_machine = {}, None
+        for node, machine in schedule:
+            if node >= jobs:
+                sequences[node], open_machine = [], node
+            else:
+                assert eligible[which, node, open_machine - jobs]
+                sequences[open_machine].append(node)
+            assert machine == open_machine
+        expected = naive_makespan(instances, which, sequences.values())
+        assert makespan(graphs, schedules)[which].item() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_schedules_are_sampled_with_the_probabilities_that_the_loss_uses(encoder):
+    eligible = np.array([[[1, 1], [1, 0], [1, 1]]], dtype=bool)
+    one = generate(1, 3, 2, np.random.default_rng(0))
+    graphs = graphs_of(Instances(one.processing, one.setup, eligible), encoder)[[0] * 8000]
+    policy = policy_of(encoder)
+    policy.context_query.weight *= 5
+    encoding = policy.encode(graphs)
+    rollout = policy.decode(graphs, encoding, deep.generator(0, "test"))
+    orders = list(map(tuple, rollout.schedules[..., 0].tolist()))
+    chances = dict(
+        zip(orders, policy.log_probability(encoding, rollout).exp().tolist(), strict=True)
+    )
+    # Machine 0 takes all three jobs, two or one: 6 + 2 × 2 + 2 ways, in either order of machines.
+    assert len(chances) == 24
+    assert sum(chances.values()) == pytest.approx(1, abs=1e-4)
+    for order, count in Counter(orders).items():
+        assert abs(count - 8000 * chances[order]) < 4 * math.sqrt(8000 * chances[order]) + 1
+
+
+def test_only_the_machine_aware_encoder_tells_machines_apart():
+    instances = Instances(np.ones((1, 2)), np.zeros((1, 2, 2)), np.array([[[1, 1], [1, 0]]], bool))
+    for encoder, alike in (("reference", True), ("machine_aware", False)):
+        embeddings = policy_of(encoder).encode(graphs_of(instances, encoder)).lasts[0]
+        assert torch.allclose(embeddings[2], embeddings[3], atol=1e-6) == alike
+
+
+def test_the_solver_equals_brute_force_with_one_way_setups():
+    rng = np.random.default_rng(0)
+    drawn = generate(6, 4, 3, rng)
+    instances = Instances(drawn.processing, rng.random((6, 4, 4)), drawn.eligible)
+    for which, found in enumerate(optimum(instances)):
+        assignments = itertools.product(*map(np.flatnonzero, instances.eligible[which]))
+        best = min(
+            naive_makespan(instances, which, [[j for j in order if on[j] == k] for k in range(3)])
+            for on in assignments
+            for order in itertools.permutations(range(4))
+        )
+        assert found == pytest.approx(best)
+
+
+def test_the_dispatching_rules_on_an_instance_worked_by_hand():
+    eligible = np.array([[[1, 1], [1, 1], [1, 0]]], dtype=bool)
+    instances = Instances(np.array([[5.0, 2, 4]]), np.ones((1, 3, 3)), eligible)
+    assert baselines.longest_first(instances) == 5 + 1 + 4
+    assert baselines.fewest_machines_first(instances) == 4 + 1 + 2

@@ -1,0 +1,1 @@
+"""Scheduling on parallel machines with eligibility and setups, learned by REINFORCE."""

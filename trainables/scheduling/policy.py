@@ -1,0 +1,156 @@
+"""A gated graph encoder and an attention decoder.
+
+In the decoder the instances are the last axis. The other axes are short, and a CPU attends over
+them five to ten times faster this way than with batched matrix products.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from trainables.learner import Params
+from trainables.scheduling.graphs import FEATURES, Graphs
+
+_LOGIT_LIMIT = 10.0
+
+
+class _GatedConvolution(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.a = nn.Linear(width, width)
+        self.bcuw = nn.Linear(width, 4 * width)
+        self.edge_norm = nn.BatchNorm1d(width)
+        self.node_norm = nn.BatchNorm1d(width)
+
+    def forward(self, h: Tensor, e: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        b, c, u, w = self.bcuw(h).chunk(4, -1)
+        # eᵢⱼ ← eᵢⱼ + ReLU(BN(A eᵢⱼ + B hⱼ + C hᵢ))
+        mixed = (b[:, None] + c[:, :, None]).add_(self.a(e))
+        e = e + self.edge_norm(mixed.flatten(0, 2)).relu_().view_as(e)
+        # hᵢ ← hᵢ + ReLU(BN(U hᵢ + mean over neighbours j of σ(eᵢⱼ) ⊙ W hⱼ))
+        heard = u + (e.sigmoid() * w[:, None] * shares).sum(2)
+        return h + self.node_norm(heard.flatten(0, 1)).relu_().view_as(h), e
+
+
+class Encoding(NamedTuple):
+    """All that the decoder needs of the nodes, projected once."""
+
+    anchors: Tensor
+    """A node's part of the query as the first node or open machine, with the graph's part."""
+    lasts: Tensor
+    """Its part as the last node. In both, one more row stands for the empty schedule."""
+    keys: Tensor
+    values: Tensor
+    pointers: Tensor
+
+
+class Rollout(NamedTuple):
+    schedules: Tensor
+    """Instances × steps × (node, open machine's node)."""
+    masks: Tensor
+    """Steps × nodes × instances: what was allowed."""
+
+
+class Policy(nn.Module):
+    def __init__(self, params: Params) -> None:
+        super().__init__()
+        width, self.heads = params["width"], params["heads"]
+        # Rounded up so that a sweep may pair any width with any number of heads.
+        inner = math.ceil(width / self.heads) * self.heads
+        self.machine_aware = params["encoder"] == "machine_aware"
+        node_features, edge_features = FEATURES[params["encoder"]]
+        self.node_input = nn.Linear(node_features, width)
+        self.edge_input = nn.Linear(edge_features, width)
+        self.layers = nn.ModuleList(_GatedConvolution(width) for _ in range(params["layers"]))
+        self.start = nn.Parameter(torch.empty(2, width).uniform_(-1, 1))
+        self.graph_query = nn.Linear(width, inner, bias=False)
+        self.context_query = nn.Linear(2 * width, inner, bias=False)
+        self.glimpse = nn.Linear(width, 2 * inner, bias=False)
+        self.output = nn.Linear(inner, width, bias=False)
+        self.pointer = nn.Linear(width, width, bias=False)
+
+    def encode(self, graphs: Graphs) -> Encoding:
+        h, e = self.node_input(graphs.nodes), self.edge_input(graphs.edges)
+        shares = (graphs.adjacent / graphs.adjacent.sum(2, keepdim=True))[..., None]
+        for layer in self.layers:
+            h, e = layer(h, e, shares)
+        anchors, lasts = (
+            torch.cat([h, start.expand(len(h), 1, -1)], 1) @ weight.T
+            for start, weight in zip(self.start, self.context_query.weight.chunk(2, 1), strict=True)
+        )
+        anchors = anchors + self.graph_query(h.mean(1, keepdim=True))
+        keys, values = self.glimpse(h).chunk(2, -1)
+        keys = keys / math.sqrt(keys.shape[-1] / self.heads)
+        # (W g)·k = g·(Wᵀ k): the output projection is applied to the keys once, not at every step.
+        pointers = self.pointer(h) @ self.output.weight / math.sqrt(h.shape[-1])
+        return Encoding(anchors, lasts, *map(self._by_head, (keys, values, pointers)))
+
+    @torch.no_grad()
+    def decode(
+        self, graphs: Graphs, encoding: Encoding, generator: torch.Generator | None = None
+    ) -> Rollout:
+        """Schedules sampled with `generator`, or greedy ones without. They are always feasible."""
+        (count, nodes, _), device = graphs.nodes.shape, graphs.nodes.device
+        jobs = graphs.eligible.shape[1]
+        eligible = graphs.eligible.permute(1, 2, 0).contiguous()
+        unvisited = torch.ones(nodes, count, dtype=torch.bool, device=device)
+        mask = unvisited & (torch.arange(nodes, device=device) >= jobs)[:, None]
+        anchor = node = machine = torch.full((count, 1), nodes, device=device)
+        chosen, masks = [], []
+        for step in range(nodes):
+            logits = self._logits(encoding, anchor, node, mask[None])[0].nan_to_num()
+            if generator is not None:
+                # The largest logit after adding Gumbel noise is a sample from the softmax.
+                uniform = torch.rand(nodes, count, generator=generator, device=device)
+                logits -= uniform.clamp_(min=1e-20).log_().neg_().log_()
+            node = logits.masked_fill_(~mask, -math.inf).max(0).indices[:, None]
+            machine = torch.where(node >= jobs, node, machine)
+            anchor = machine if self.machine_aware or step == 0 else anchor
+            chosen.append(torch.cat([node, machine], 1))
+            masks.append(mask)
+            unvisited.scatter_(0, node.T, False)
+            mask = _allowed(eligible, unvisited, machine[:, 0] - jobs)
+        return Rollout(torch.stack(chosen, 1), torch.stack(masks))
+
+    def log_probability(self, encoding: Encoding, rollout: Rollout) -> Tensor:
+        """Σₜ log π(aₜ) for each instance.
+
+        A query depends only on the choices before it, so all steps are scored in one go and the
+        gradient does not have to go through the decoding loop.
+        """
+        order, machine = rollout.schedules.unbind(2)
+        anchor = machine if self.machine_aware else order[:, :1].expand_as(order)
+        anchor, last = (
+            nn.functional.pad(nodes[:, :-1], (1, 0), value=order.shape[1])
+            for nodes in (anchor, order)
+        )
+        logits = self._logits(encoding, anchor, last, rollout.masks)
+        steps = logits.masked_fill(~rollout.masks, -math.inf).log_softmax(1)
+        return steps.gather(1, order.T[:, None]).sum((0, 1))
+
+    def _logits(self, encoding: Encoding, anchor: Tensor, last: Tensor, masks: Tensor) -> Tensor:
+        """Steps × nodes × instances, not yet masked."""
+        query = self._by_head(_rows(encoding.anchors, anchor) + _rows(encoding.lasts, last))
+        scores = (query[:, None] * encoding.keys).sum(3, keepdim=True)
+        attention = (scores + torch.where(masks, 0.0, -math.inf)[:, :, None, None]).softmax(1)
+        glimpse = (attention * encoding.values).sum(1, keepdim=True)
+        return _LOGIT_LIMIT * (glimpse * encoding.pointers).sum((2, 3)).tanh()
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """Instances × n × features, as n × heads × features of a head × instances."""
+        return x.flatten(1).T.contiguous().view(x.shape[1], self.heads, -1, len(x))
+
+
+def _rows(table: Tensor, chosen: Tensor) -> Tensor:
+    return table.gather(1, chosen[..., None].expand(-1, -1, table.shape[2]))
+
+
+def _allowed(eligible: Tensor, unvisited: Tensor, open_machine: Tensor) -> Tensor:
+    """Waiting jobs that the open machine may run, and other machines unless that strands a job."""
+    jobs = len(eligible)
+    waiting, unopened = unvisited[:jobs], unvisited[jobs:]
+    fits = eligible.gather(1, open_machine.expand(jobs, 1, -1))[:, 0]
+    stranded = waiting & ~(eligible & unopened).any(1)
+    return torch.cat([waiting & fits, unopened & ~stranded.any(0)])
