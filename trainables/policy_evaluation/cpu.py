@@ -67,7 +67,7 @@ class CpuKernels(Kernels):
         moving: bool,
         weight: float,
     ) -> None:
-        plain = not settings[:, 2:].any()
+        plain = moving and not weight and not settings[:, 2:].any()
         flags = (moving, float(weight), plain)
         _saddle(*self._common, samples, _offsets(vectors), vectors, settings, table, *flags)
 
@@ -162,29 +162,36 @@ def _saddle(
                     store_one(stored, 1, e)
                     a, e = a - old_a, e - old_e
                 along_u, along_phi = sigma_theta * a, sigma_omega * e
-                mean_u, mean_phi = weight * along_u, weight * along_phi
+                phis, us = row(rows, k, 0), row(rows, k, 1)
+                next_phis, next_us = row(rows, k + 1, 0), row(rows, k + 1, 1)
 
                 phi_omega = u_theta = zeros(team)
+                if plain:  # the usual case, which is a third faster for a loop of its own
+                    for i in range(0, width, LANES):
+                        theta = load(thetas, i) + load(theta_drifts, i) + along_u * load(us, i)
+                        omega = load(omegas, i) + load(omega_drifts, i) + along_phi * load(phis, i)
+                        store(thetas, i, theta)
+                        store(omegas, i, omega)
+                        phi_omega = phi_omega + load(next_phis, i) * omega
+                        u_theta = u_theta + load(next_us, i) * theta
+                    continue
                 for i in range(0, width, LANES):
-                    phi, u = load(row(rows, k, 0), i), load(row(rows, k, 1), i)
+                    phi, u = load(phis, i), load(us, i)
                     theta, omega = load(thetas, i), load(omegas, i)
                     theta_drift, omega_drift = load(theta_drifts, i), load(omega_drifts, i)
                     if moving:
-                        if plain:
-                            theta, omega = theta_drift + theta, omega_drift + omega
-                        else:
-                            theta, omega = (
-                                theta_drift + theta_kept * theta + omega_to_theta * omega,
-                                omega_drift + omega_kept * omega + theta_to_omega * theta,
-                            )
+                        theta, omega = (
+                            theta_drift + theta_kept * theta + omega_to_theta * omega,
+                            omega_drift + omega_kept * omega + theta_to_omega * theta,
+                        )
                         theta, omega = theta + along_u * u, omega + along_phi * phi
                         store(thetas, i, theta)
                         store(omegas, i, omega)
                     if weight:
-                        store(theta_drifts, i, theta_drift + mean_u * u)
-                        store(omega_drifts, i, omega_drift + mean_phi * phi)
-                    phi_omega = phi_omega + load(row(rows, k + 1, 0), i) * omega
-                    u_theta = u_theta + load(row(rows, k + 1, 1), i) * theta
+                        store(theta_drifts, i, theta_drift + weight * along_u * u)
+                        store(omega_drifts, i, omega_drift + weight * along_phi * phi)
+                    phi_omega = phi_omega + load(next_phis, i) * omega
+                    u_theta = u_theta + load(next_us, i) * theta
 
 
 @_kernel

@@ -28,7 +28,7 @@ class Samples(NamedTuple):
     @classmethod
     def of(cls, train: Transitions, indices: Indices) -> "Samples":
         columns = (train.states, train.next_states, train.rewards, train.restarts)
-        return cls(indices, *(column.take(indices) for column in columns))  # type: ignore[arg-type]
+        return cls(indices, *(column[indices] for column in columns))  # type: ignore[arg-type]
 
 
 def segments(start: int, count: int) -> list[range]:

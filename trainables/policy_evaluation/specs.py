@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 from trainables.policy_evaluation.data.options import DATA
@@ -11,13 +12,12 @@ _ratio = functools.partial(Parameter, type=float, above=0, high=1, shared=True)
 
 _SIGMA_THETA = Parameter("sigma_theta", float, 1e-3, "the step size of θ", low=0)
 _SIGMA_OMEGA = Parameter("sigma_omega", float, 1e-3, "the step size of ω", low=0)
-_SADDLE = (
-    _SIGMA_THETA,
-    _SIGMA_OMEGA,
+_PENALTIES = (
     Parameter("rho", float, 0.0, "the weight of the penalty ½‖θ‖²", low=0),
     Parameter("rho_omega", float, 0.0, "the weight of the penalty ½‖ω‖²", low=0),
     Parameter("rho_ac", float, 0.0, "added to the diagonals of A and C", low=0),
 )
+_SADDLE = (_SIGMA_THETA, _SIGMA_OMEGA, *_PENALTIES)
 _LAMBDA = Parameter("et_lambda", float, 0.0, "λ, the decay of the trace", low=0, high=1)
 _INNER_LOOP = _ratio("inner_loop_multiplier", default=1.0, help="steps an epoch, over n", high=1e6)
 _BATCH_SVRG = (
@@ -135,8 +135,16 @@ SPECS = (
         *_SADDLE,
         cohort_size=functools.partial(_cohort_size, table_bytes=16),
     ),
-    _spec("pdbg", "pdbg:Pdbg", "primal-dual batch gradient", *_SADDLE, gpu_from=None),
+    _spec(
+        "pdbg",
+        "pdbg:Pdbg",
+        "primal-dual batch gradient",
+        *(replace(sigma, default=1e-2) for sigma in (_SIGMA_THETA, _SIGMA_OMEGA)),
+        *_PENALTIES,
+        gpu_from=None,
+    ),
     _spec("td", "td:Td", "TD(λ)", _SIGMA_THETA, _LAMBDA),
     _spec("tdc", "td:Tdc", "TD(λ) with gradient correction", _SIGMA_THETA, _SIGMA_OMEGA, _LAMBDA),
-    _spec("etd", "td:Etd", "emphatic TD(λ)", _SIGMA_THETA, _LAMBDA),
+    # Emphasis scales a step by up to 1/(1 − γ).
+    _spec("etd", "td:Etd", "emphatic TD(λ)", replace(_SIGMA_THETA, default=1e-4), _LAMBDA),
 )

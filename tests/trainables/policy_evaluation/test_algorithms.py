@@ -13,6 +13,7 @@ from tests.trainables.policy_evaluation.problems import (
     only_known,
     path,
 )
+from tests.trainables.policy_evaluation.published import PUBLISHED, table_faults
 from trainables.policy_evaluation import sampling
 
 DATA = dataset()
@@ -85,8 +86,6 @@ def test_small_constant_steps_come_close_to_the_closed_form(name):
 
 
 def test_svrg_reproduces_the_published_table():
-    from benchmarks.policy_evaluation import PUBLISHED, table_faults
-
     cells = [{"sigma_omega": omega, "sigma_theta": theta} for omega, theta in PUBLISHED]
     cohort = SPEC["svrg"].build(cells, SPEC["svrg"].data.load(None), seed=0)
     for _ in range(50):

@@ -1,0 +1,12 @@
+# TD's step size and trace decay, on a random MDP with 201 features.
+name: td
+trainable: td
+data: {generator: random_mdp}
+metric: {name: mspbe, goal: minimize}
+method: tpe
+trials: 64
+passes: 50
+seed: 0
+parameters:
+  sigma_theta: {min: 1e-6, max: 1e-1, log: true}
+  et_lambda: {min: 0.0, max: 1.0}
