@@ -1,0 +1,248 @@
+"""YAML as plain values that remember their lines, within fixed limits."""
+
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
+
+from tuner.errors import InputError
+
+MAX_BYTES = 128 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 10_000
+MAX_EXPANDED_CHARACTERS = 1_000_000
+
+Key = tuple[str | int, ...]
+
+# YAML 1.2's core schema: `no` and `on` are text, `010` is ten and `1e-5` is a number.
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS_AS_TYPED = {form(w): v for w, v in _WORDS.items() for form in (str, str.title, str.upper)}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}(_[0-9]{3}){0,30}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|nan)", re.I)
+_CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
+
+
+@dataclass
+class Document:
+    """A file's content, and the means to say where in it something is wrong."""
+
+    name: str
+    content: Any = None
+    lines: dict[Key, int] = field(default_factory=dict)
+    flags: dict[Key, str] = field(default_factory=dict)
+    """The keys that the command line replaced, each with its flag."""
+    warnings: list[str] = field(default_factory=list)
+
+    def error(self, key: Key, problem: str) -> InputError:
+        return InputError(self._message(key, problem))
+
+    def warn(self, key: Key, problem: str) -> None:
+        self.warnings.append(self._message(key, problem))
+
+    def _message(self, key: Key, problem: str) -> str:
+        place = self.name
+        for end in range(len(key) + 1):
+            if key[:end] in self.flags:
+                place = self.flags[key[:end]]
+                break
+            if key[:end] in self.lines:
+                place = f"{self.name}:{self.lines[key[:end]]}"
+        return f"{place}: {'.'.join(map(str, key))}: {problem}" if key else f"{place}: {problem}"
+
+
+def read(path: Path, name: str) -> Document:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{name}: a sweep file may hold at most {MAX_BYTES // 1024} KB.")
+    return parse(raw, name)
+
+
+def parse(text: str | bytes, name: str) -> Document:
+    document = Document(name, lines={(): 1})
+    try:
+        stream = iter(YAML(typ="safe", pure=True).parse(text))
+        builder = _Builder(document, stream)
+        for event in stream:
+            if isinstance(event, events.DocumentStartEvent):
+                content = builder.value(next(stream), ())
+                if content is not None and document.content is not None:
+                    raise builder.error(event, "a second YAML document starts here. Keep one.")
+                document.content = content if content is not None else document.content
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        began = error.context_mark and f" ({error.context} from line {error.context_mark.line + 1})"
+        advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(
+            f"{name}:{line}: broken YAML: {error.problem}{began or ''}.{advice}"
+        ) from None
+    except (YAMLError, ValueError, AssertionError) as error:
+        if isinstance(error, InputError):
+            raise
+        cause = str(error).splitlines()[0] if str(error) else "unreadable"
+        raise InputError(f"{name}: not YAML text ({cause}). Save it as UTF-8.") from None
+    return document
+
+
+def scalar(text: str) -> Any:
+    """What `text` means when it is written without quotes."""
+    if text in _WORDS_AS_TYPED:
+        return _WORDS_AS_TYPED[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _FLOAT.fullmatch(text):
+        return float(text if text[-1] not in "fFnN" else text.replace(".", ""))
+    return text
+
+
+class _Builder:
+    """Builds values from the parser's events, so that a limit stops the reading where it is hit."""
+
+    def __init__(self, document: Document, stream: Iterator[Any]) -> None:
+        self.document = document
+        self.stream = stream
+        self.anchors: dict[str, Any] = {}
+        self.values = 0
+        self.characters = 0
+
+    def error(self, event: Any, problem: str) -> InputError:
+        return InputError(f"{self.document.name}:{event.start_mark.line + 1}: {problem}")
+
+    def value(self, event: Any, key: Key) -> Any:
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.error(event, f"*{event.anchor} refers to no finished anchor above it.")
+            return self._copy(self.anchors[event.anchor], event, len(key))
+        tag = str(event.tag or "")
+        if tag and not _CORE_TAG.fullmatch(tag):
+            raise self.error(event, f"the tag {tag} is not supported. Write plain values.")
+        self._count(event, len(key), getattr(event, "value", ""))
+        built: Any
+        if isinstance(event, events.MappingStartEvent):
+            built = self._mapping(key)
+        elif isinstance(event, events.SequenceStartEvent):
+            built = []
+            for index, item in enumerate(self._until(events.SequenceEndEvent)):
+                self.document.lines[*key, index] = item.start_mark.line + 1
+                built.append(self.value(item, (*key, index)))
+        else:
+            quoted = tag.endswith(("str", "!")) if tag else bool(event.style)
+            built = event.value if quoted else scalar(event.value)
+            built = float(built) if tag.endswith("float") and isinstance(built, int) else built
+            if isinstance(built, float) and math.isnan(built):
+                raise self.error(event, "NaN cannot be used as a value.")
+        if event.anchor:
+            self.anchors[event.anchor] = built
+        return built
+
+    def _mapping(self, key: Key) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for event in self._until(events.MappingEndEvent):
+            if not isinstance(event, events.ScalarEvent):
+                raise self.error(event, "a key must be plain text.")
+            name = event.value
+            self._count(event, len(key), name)
+            if name in own:
+                first = self.document.lines[*key, name]
+                self.document.lines[*key, name] = event.start_mark.line + 1
+                raise self.document.error((*key, name), f"duplicate key; line {first} has it too.")
+            self.document.lines[*key, name] = event.start_mark.line + 1
+            item = self.value(next(self.stream), (*key, name))
+            if name != "<<":
+                own[name] = item
+                continue
+            for part in item if isinstance(item, list) else [item]:
+                if not isinstance(part, dict):
+                    raise self.error(event, "<< merges mappings only.")
+                merged = {**part, **merged}
+        return {**merged, **own}
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self.stream), end):
+            yield event
+
+    def _copy(self, value: Any, event: Any, depth: int) -> Any:
+        self._count(event, depth, value if isinstance(value, str) else "")
+        if isinstance(value, dict):
+            return {
+                self._copy(name, event, depth): self._copy(item, event, depth + 1)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._copy(item, event, depth + 1) for item in value]
+        return value
+
+    def _count(self, event: Any, depth: int, text: str) -> None:
+        self.values += 1
+        self.characters += len(text)
+        if depth > MAX_DEPTH:
+            raise self.error(event, f"values may be nested at most {MAX_DEPTH} deep.")
+        if self.values > MAX_VALUES or self.characters > MAX_EXPANDED_CHARACTERS:
+            raise self.error(
+                event,
+                f"a sweep file may hold at most {MAX_VALUES:,} keys and values, and "
+                f"{MAX_EXPANDED_CHARACTERS:,} characters, with its aliases expanded.",
+            )
+
+
+def from_python(content: Any, name: str) -> Document:
+    """A dict from Python, as the plain values that a file would give. Functions are kept."""
+
+    def plain(value: Any, key: Key) -> Any:
+        if len(key) > MAX_DEPTH:
+            raise document.error(key[:2], f"values may be nested at most {MAX_DEPTH} deep.")
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, dict):
+            return {str(k): plain(item, (*key, str(k))) for k, item in value.items()}
+        if isinstance(value, list | tuple | range):
+            return [plain(item, (*key, index)) for index, item in enumerate(value)]
+        if value is None or isinstance(value, str | int | float) or key == ("trainable",):
+            return value
+        if isinstance(value, Path):
+            return str(value)
+        raise document.error(key, f"a {type(value).__name__} cannot be stored; use plain values.")
+
+    document = Document(name)
+    document.content = plain(content, ())
+    return document
+
+
+def canonical(value: Any) -> str:
+    """Text that is equal for equal values, and tells 1 from true."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def to_yaml(content: Any) -> str:
+    """YAML that older readers, for which `no` is false and `1e-5` is text, read the same way."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version, yaml.width = (1, 1), 10_000
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.Representer = _Representer
+    text = io.StringIO()
+    yaml.dump(content, text)
+    return re.sub(r"\A%YAML 1\.1\n---\s", "", text.getvalue())
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> Any:
+        style = "'" if scalar(text) is not text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Representer.add_representer(str, _Representer.represent_text)

@@ -1,0 +1,190 @@
+"""From a sweep file to a `Sweep`, finding every mistake that can be found before Ray starts."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from trainables import SettingError, Spec
+from trainables.errors import hint
+from tuner import usercode
+from tuner.config import overrides as overriding
+from tuner.config.data import check_data
+from tuner.config.document import Document, Key, from_python, read
+from tuner.config.parameters import read_space
+from tuner.config.settings import Objective, Settings, read_settings
+from tuner.config.space import Space
+from tuner.config.starts import read_starts
+from tuner.config.sweep import MAX_GRID, Sweep, targets_of
+from tuner.errors import InputError
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_WANDB_ONLY = ("controller", "scheduler", "job", "launch_config", "apiVersion", "kind")
+
+
+def shipped_files() -> dict[str, Path]:
+    """The sweep files that come with the package, by name."""
+    folder = Path(str(resources.files("search_spaces")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Sweep:
+    """Read and check a sweep file, a shipped one by name, or a dict. Raises `InputError`."""
+    document, folder, default_name = _open(source)
+    content = document.content
+    if not isinstance(content, dict):
+        advice = " Keep one of its configurations." if isinstance(content, list) else ""
+        raise document.error((), f"must be a mapping with `trainable` and `parameters`.{advice}")
+    overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
+    _forgive_wandb(document)
+    settings = read_settings(document)
+    folder = (folder / (settings.folder or "")).resolve()
+    specs = _resolve(document, settings, folder)
+    compared = settings.trainable if isinstance(settings.trainable, list) else ()
+    space = read_space(document, specs, compared)
+    objectives = _objectives(document, settings, specs)
+    _check_plan(document, settings, space, len(objectives))
+    for spec in specs:
+        searched = {dimension.name for dimension in space.searched}
+        for warning in spec.review(searched, [o.name for o in objectives]) if spec.review else ():
+            document.warn(("parameters",), warning)
+
+    names_files = check_data(document, specs[0].data, folder)
+    built_in = all(re.fullmatch(r"\w+", str(one)) for one in compared or [settings.trainable or ""])
+    given = None if isinstance(settings.trainable, str | list | None) else settings.trainable
+    dumped = [objective.model_dump(exclude_none=True) for objective in objectives]
+    resolved = {
+        **content,
+        "name": settings.name or default_name or specs[0].name,
+        "folder": None if built_in and not names_files else str(folder),
+        "trainable": _import_name(given) if given else settings.trainable,
+        "metric": None if dumped[1:] else dumped[0],
+        "metrics": dumped if dumped[1:] else None,
+        "method": settings.method,
+        "trials": settings.trials or settings.run_cap,
+        "seed": settings.seed,
+        "start_from": read_starts(document, space, specs, folder) or None,
+    }
+    for spent in ("run_cap", "result", "project", "entity"):
+        resolved.pop(spent, None)
+    order = [key for key in Settings.model_fields if resolved.get(key) is not None]
+    sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
+    warnings = list(dict.fromkeys(document.warnings))
+    return dataclasses.replace(sweep, trainable=given, warnings=warnings)
+
+
+def _open(source: Source) -> tuple[Document, Path, str | None]:
+    if isinstance(source, Mapping):
+        return from_python(dict(source), "sweep"), Path.cwd(), None
+    path = Path(source)
+    if path.is_file() or (path.exists() and not path.is_dir()):
+        return read(path, str(path)), path.absolute().parent, path.stem
+    shipped = shipped_files()
+    name = str(path).removesuffix(".yaml")
+    if name in shipped:
+        return read(shipped[name], shipped[name].name), shipped[name].parent, name
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a sweep file.")
+    nearby = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]
+    known = [*nearby, *(file.name for file in shipped.values())]
+    raise InputError(f"{path}: no such file, here or among the shipped ones. {hint(path, known)}")
+
+
+def _forgive_wandb(document: Document) -> None:
+    """Drop what steers only W&B's own service, and mention where our default differs."""
+    content = document.content
+    for key in _WANDB_ONLY:
+        if content.pop(key, None) is not None:
+            document.warn((key,), "ignored: it steers W&B's service.")
+    metric = content.get("metric")
+    if not isinstance(metric, dict):
+        return
+    for key in ("impute", "impute_while_running"):
+        if metric.pop(key, None) is not None:
+            document.warn(("metric", key), "ignored: failed runs are never given a value.")
+    if content.get("method") == "bayes" and "summary" not in metric:
+        document.warn(
+            ("metric",),
+            "a trial is scored by its last value. W&B's bayes uses the best: add `summary: best`.",
+        )
+
+
+def _resolve(document: Document, settings: Settings, folder: Path) -> list[Spec]:
+    trainable = settings.trainable
+    if not folder.is_dir():
+        raise document.error(("folder",), f"{folder} does not exist.")
+    if trainable is None and not (settings.program or settings.command):
+        raise document.error((), "says nothing to run. Add `trainable`, `program` or `command`.")
+    if trainable is not None and (settings.program or settings.command):
+        raise document.error(("trainable",), "give `trainable` or a program, not both.")
+    names = trainable if isinstance(trainable, list) else [trainable or ""]
+    if not callable(trainable) and not (names and all(isinstance(name, str) for name in names)):
+        raise document.error(("trainable",), "must be a name such as svrg or train.py:fit.")
+    if len(set(names)) < len(names):
+        raise document.error(("trainable",), "lists a learner twice.")
+    try:
+        specs = [usercode.resolve(target) for target in targets_of(settings, folder)]
+    except SettingError as error:
+        raise document.error((error.key,), error.problem) from None
+    for spec in specs[1:]:
+        if spec.data is None or spec.data != specs[0].data:
+            problem = f"{specs[0].name} and {spec.name} are not built-ins on the same data."
+            raise document.error(("trainable",), problem)
+    return specs
+
+
+def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -> list[Objective]:
+    if settings.metric and settings.metrics:
+        raise document.error(("metrics",), "give `metric` or `metrics`, not both.")
+    objectives: list[Objective] = []
+    for index, objective in enumerate(settings.metrics or [settings.metric or Objective()]):
+        key: Key = ("metrics", index) if settings.metrics else ("metric",)
+        name = objective.name or next((metric.name for metric in specs[0].metrics), "")
+        if not name:
+            raise document.error(
+                key, "name what to optimise: metric: {name: loss, goal: minimize}."
+            )
+        defaults: dict[str, Any] = {"name": name}
+        for spec in (spec for spec in specs if spec.metrics):
+            declared = {metric.name: metric for metric in spec.metrics}
+            if name not in declared:
+                problem = f"{spec.name} has no such metric. {hint(name, declared)}"
+                raise document.error((*key, "name"), problem)
+            defaults |= {"goal": declared[name].goal, "log": declared[name].log}
+        if any(other.name == name for other in objectives):
+            raise document.error(key, f"{name} is listed twice.")
+        objectives.append(Objective(**objective.model_dump(exclude_unset=True) | {"name": name}))
+        unset = {k: v for k, v in defaults.items() if k not in objective.model_fields_set}
+        objectives[-1] = objectives[-1].model_copy(update=unset)
+    return objectives
+
+
+def _check_plan(document: Document, settings: Settings, space: Space, objectives: int) -> None:
+    if settings.trials and settings.run_cap and settings.trials != settings.run_cap:
+        raise document.error(("run_cap",), "means the same as `trials`. Keep one.")
+    if objectives > 1:
+        for key in ("confirm", "early_terminate"):
+            if getattr(settings, key):
+                raise document.error((key,), "needs one objective, and `metrics` lists several.")
+        if settings.method == "cmaes":
+            raise document.error(("method",), "cmaes takes one objective. Use nsga2 or tpe.")
+    if settings.method != "grid":
+        return
+    for dimension in space.dimensions:
+        if dimension.domain.count is None:
+            path = [part for name in dimension.path for part in ("parameters", name)]
+            problem = "a grid cannot take a continuous range. List its `values` or give a `step`."
+            raise document.error(tuple(path), problem)
+    if space.grid_size(MAX_GRID) > MAX_GRID:
+        problem = f"a grid may have at most {MAX_GRID:,} points. Use fewer values, or qmc or tpe."
+        raise document.error(("parameters",), problem)
+
+
+def _import_name(given: Any) -> str:
+    """How a later process can find a function or class, if it can at all."""
+    name = getattr(given, "__qualname__", type(given).__name__)
+    return f"{getattr(given, '__module__', '__main__')}:{name}"

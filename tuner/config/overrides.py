@@ -1,0 +1,66 @@
+"""Applies `--set NAME=VALUE` to a sweep file."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.config.document import Document, Key, parse
+from tuner.config.settings import Settings
+from tuner.errors import InputError
+
+# Setting one of a pair replaces the other.
+_TWINS = {"trials": "run_cap", "run_cap": "trials", "metrics": "metric"}
+# What a bare value is short for.
+_SHORTHANDS = {"data": "path", "metric": "name", "early_terminate": "type"}
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """Each NAME=VALUE, with the value read as YAML."""
+    values = {}
+    for assignment in assignments:
+        name, sign, text = assignment.partition("=")
+        if not sign or not name.strip():
+            raise InputError(f"--set {assignment}: write NAME=VALUE, such as seed=3.")
+        values[name.strip()] = parse(text, f"--set {name}").content
+    return values
+
+
+def apply(document: Document, overrides: Mapping[str, Any]) -> None:
+    """A name is a top-level key or a dotted path from one. Any other name fixes a parameter."""
+    for name, value in overrides.items():
+        parts = name.split(".")
+        if name in ("data", "data.path") and isinstance(value, str) and Path(value).exists():
+            value = str(Path(value).resolve())
+        if parts[0] in Settings.model_fields:
+            document.content.pop(_TWINS.get(name), None)
+            key = _set_path(document.content, parts, value)
+        else:
+            key = _fix_parameter(document.content, ("parameters",), name, value)
+        document.flags[key] = f"--set {name}"
+
+
+def _set_path(content: dict[str, Any], parts: Sequence[str], value: Any) -> Key:
+    for part in parts[:-1]:
+        given = content.get(part)
+        if not isinstance(given, dict):
+            short = isinstance(given, str) and part in _SHORTHANDS
+            content[part] = {_SHORTHANDS[part]: given} if short else {}
+        content = content[part]
+    content[parts[-1]] = value
+    if list(parts) in (["data", "path"], ["data", "generator"]):
+        content.pop("generator" if parts[-1] == "path" else "path", None)
+    return tuple(parts)
+
+
+def _fix_parameter(owner: dict[str, Any], key: Key, name: str, value: Any) -> Key:
+    if not isinstance(owner.get("parameters"), dict):
+        owner["parameters"] = {}
+    group = owner["parameters"]
+    head, _, rest = name.partition(".")
+    inner = group.get(head)
+    if rest and name not in group and isinstance(inner, dict) and "parameters" in inner:
+        return _fix_parameter(inner, (*key, head, "parameters"), rest, value)
+    old = group.get(name)
+    when = {"when": old["when"]} if isinstance(old, dict) and "when" in old else {}
+    group[name] = {**when, **(value if isinstance(value, dict) else {"value": value})}
+    return (*key, name)

@@ -1,0 +1,181 @@
+"""Reads `parameters` as a search space, checked against what the learners declare."""
+
+import contextlib
+import dataclasses
+import graphlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from trainables import Parameter, SettingError, Spec
+from trainables.errors import hint
+from tuner.config.distributions import read_domain
+from tuner.config.document import Document, Key, canonical, scalar
+from tuner.config.domains import Choices, Domain, Interval
+from tuner.config.space import Dimension, Space
+
+MAX_PARAMETERS = 500
+
+Conditions = list[tuple[Key, tuple[str, ...], str, Any]]
+"""For each condition: its key in the file, the group that it is in, a name and its values."""
+
+
+def read_space(document: Document, specs: Sequence[Spec], compared: Sequence[str]) -> Space:
+    """Also rewrites the entries in `document`, so that they mean the same without `specs`.
+
+    `compared` holds the names of the learners when `trainable` is a list.
+    """
+    dimensions: dict[str, Dimension] = {}
+    conditions: dict[str, Conditions] = {}
+    if compared:
+        dimensions["trainable"] = Dimension("trainable", ("trainable",), Choices(tuple(compared)))
+    entries = document.content.get("parameters") or {}
+    for key, path, entry, inherited in _leaves(document, entries, ("parameters",), (), []):
+        if len(dimensions) >= MAX_PARAMETERS:
+            raise document.error(key, f"a sweep may have at most {MAX_PARAMETERS} parameters.")
+        declared = _declarations(document, key, path, specs)
+        when = entry.pop("when", None)
+        if compared and 0 < len(declared) < len(specs) and isinstance(when or {}, dict):
+            when = {"trainable": list(declared), **(when or {})}
+        domain = _domain(document, key, entry, list(declared.values()))
+        entry.clear()
+        entry.update(domain.entry(), **({"when": when} if when else {}))
+        name = ".".join(path)
+        while name in dimensions:  # the flat name `opt.lr` beside `lr` in the group `opt`
+            name += "'"
+        dimensions[name] = Dimension(name, path, domain)
+        conditions[name] = inherited + _conditions(document, key, path[:-1], when)
+    for name, own in conditions.items():
+        dimensions[name] = dataclasses.replace(
+            dimensions[name], when=dict(_resolved(document, dimensions, *c) for c in own)
+        )
+    return Space(_parents_first(document, dimensions))
+
+
+def _leaves(
+    document: Document, group: Any, key: Key, path: tuple[str, ...], inherited: Conditions
+) -> Iterator[tuple[Key, tuple[str, ...], dict[str, Any], Conditions]]:
+    if not isinstance(group, dict):
+        raise document.error(key, "must be a mapping from names to values or ranges.")
+    for name, entry in group.items():
+        here = (*key, name)
+        if isinstance(entry, list) and "result" not in document.content:
+            document.warn(here, "this list is one constant. To search it, write {values: [...]}.")
+        if not isinstance(entry, dict):
+            entry = group[name] = {"value": entry}
+        if "parameters" not in entry:
+            yield here, (*path, name), entry, inherited
+            continue
+        for extra in entry.keys() - {"parameters", "when"}:
+            raise document.error((*here, extra), "a group holds only `parameters` and `when`.")
+        own = inherited + _conditions(document, here, path, entry.get("when"))
+        yield from _leaves(document, entry["parameters"], (*here, "parameters"), (*path, name), own)
+
+
+def _declarations(
+    document: Document, key: Key, path: tuple[str, ...], specs: Sequence[Spec]
+) -> dict[str, Parameter]:
+    """The declaration of the parameter at `path` by each learner that has one."""
+    declaring = [spec for spec in specs if spec.parameters is not None]
+    found = {}
+    for spec in declaring:
+        with contextlib.suppress(SettingError):
+            found[spec.name] = spec.parameter(path[0])
+    if declaring and not found:
+        together = Spec(
+            " or ".join(spec.name for spec in declaring),
+            parameters=[parameter for spec in declaring for parameter in spec.parameters or ()],
+            other_names={k: v for spec in declaring for k, v in spec.other_names.items()},
+        )
+        try:
+            together.parameter(path[0])
+        except SettingError as error:
+            raise document.error(key[:2], error.problem) from None
+    if found and len(path) > 1:
+        raise document.error(key[:2], "is a single parameter, not a group.")
+    return found
+
+
+def _domain(
+    document: Document, key: Key, entry: dict[str, Any], declared: Sequence[Parameter]
+) -> Domain:
+    def at(part: str) -> Key:
+        return (*key, part) if part else key
+
+    try:
+        domain, warnings = read_domain(entry, declared[0].type if declared else None)
+    except SettingError as error:
+        raise document.error(at(error.key), error.problem) from None
+    for warning in warnings:
+        document.warn(at(warning.key), warning.problem)
+    for parameter in declared:
+        try:
+            checked = [parameter.check(_unquoted(v, parameter)) for v in domain.extremes()]
+        except SettingError as error:
+            listed = " To search a list, write {values: [...]}." if "not [" in error.problem else ""
+            raise document.error(key, error.problem + listed) from None
+        if isinstance(domain, Choices):
+            distinct = (
+                checked if domain.probabilities else {canonical(v): v for v in checked}.values()
+            )
+            domain = Choices(tuple(distinct), domain.probabilities)
+    return domain
+
+
+def _unquoted(value: Any, parameter: Parameter) -> Any:
+    numeric = isinstance(value, str) and parameter.type in (int, float, bool)
+    return scalar(value.strip()) if numeric else value
+
+
+def _conditions(document: Document, key: Key, group: tuple[str, ...], when: Any) -> Conditions:
+    if when is not None and not isinstance(when, dict):
+        raise document.error((*key, "when"), "must be a mapping such as {optimizer: sgd}.")
+    return [((*key, "when", name), group, name, values) for name, values in (when or {}).items()]
+
+
+def _resolved(
+    document: Document,
+    dimensions: dict[str, Dimension],
+    key: Key,
+    group: tuple[str, ...],
+    name: str,
+    wanted: Any,
+) -> tuple[str, list[Any]]:
+    """A condition names a parameter of its own group, or else of a group around it."""
+    candidates = [".".join((*group[:end], name)) for end in range(len(group), -1, -1)]
+    parent = next((dimensions[found] for found in candidates if found in dimensions), None)
+    if parent is None:
+        raise document.error(key, f"names no parameter. {hint(name, dimensions)}")
+    domain = parent.domain
+    if not (domain.countable or (isinstance(domain, Interval) and domain.or_zero)):
+        raise document.error(key, f"{name} is continuous; a condition needs choices or integers.")
+    values = wanted if isinstance(wanted, list) else [wanted]
+    if isinstance(domain, Choices):
+        if wanted in domain.values:
+            return parent.name, [wanted]
+        # A parent fixed to one value, as by --set, simply switches its dependants off.
+        for value in values if parent.searched else ():
+            if value not in domain.values:
+                advice = hint(value, map(str, domain.values))
+                raise document.error(key, f"{name} is never {value!r}. {advice}")
+    return parent.name, values
+
+
+def _parents_first(document: Document, dimensions: dict[str, Dimension]) -> list[Dimension]:
+    """The file's order, except where a condition looks ahead."""
+    try:
+        graphlib.TopologicalSorter({name: d.when for name, d in dimensions.items()}).prepare()
+    except graphlib.CycleError as error:
+        circle = " → ".join(error.args[1])
+        key = ("parameters", dimensions[error.args[1][0]].path[0])
+        raise document.error(key, f"the conditions go in a circle: {circle}.") from None
+    ordered: dict[str, Dimension] = {}
+
+    def place(name: str) -> None:
+        if name not in ordered:
+            for parent in dimensions[name].when:
+                place(parent)
+            ordered[name] = dimensions[name]
+
+    for name in dimensions:
+        place(name)
+    return list(ordered.values())

@@ -1,0 +1,204 @@
+"""Every key of a sweep file except `parameters`, with its type and legal range."""
+
+import re
+import typing
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from trainables.divergence import DEFAULT_FACTOR
+from trainables.errors import hint
+from tuner.config.document import Document
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SPELLINGS = {
+    "bayes": "tpe",
+    "min": "minimize",
+    "minimise": "minimize",
+    "max": "maximize",
+    "maximise": "maximize",
+}
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _word(value: Any) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else None
+    return _SPELLINGS.get(word, word) if word else value
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_a_flag(value)
+    match = re.fullmatch(r"(\d+(?:\.\d*)?) ?([a-z]*)", value.strip().lower())
+    if not match or match[2] not in _SECONDS:
+        raise ValueError("must be a number of seconds, or a time such as 90s, 30m, 2h or 1d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Count = Annotated[Whole, Field(ge=1, le=10**9)]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e9)]
+Method = Literal["grid", "random", "qmc", "tpe", "gp", "cmaes", "nsga2"]
+
+
+class _Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Objective(_Section):
+    name: str = ""
+    goal: Annotated[Literal["minimize", "maximize"], BeforeValidator(_word)] = "minimize"
+    summary: Annotated[Literal["last", "best", "mean", "tail"], BeforeValidator(_word)] = "last"
+    target: Number | None = None
+    log: bool = False
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    def loss(self, value: float) -> float:
+        """`value` with the sign that makes lower better."""
+        return value if self.goal == "minimize" else -value
+
+
+class EarlyTerminate(_Section):
+    type: Annotated[Literal["hyperband", "median"], BeforeValidator(_word)]
+    min_iter: Count | None = None
+    max_iter: Count | None = None
+    s: Annotated[Count, Field(le=64)] | None = None
+    eta: Annotated[Number, Field(ge=1.1, le=1000)] = 3
+    strict: bool = False
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_type(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
+
+    @pydantic.model_validator(mode="after")
+    def _has_rungs(self) -> Self:
+        if self.type == "hyperband" and not (self.min_iter or self.max_iter):
+            raise ValueError("hyperband needs min_iter (its first rung), or max_iter and s")
+        return self
+
+
+class Confirm(_Section):
+    top: Annotated[Count, Field(le=1000)] = 5
+    seeds: Annotated[Whole, Field(ge=2, le=1000)] = 10
+
+
+class Resources(_Section):
+    cpu: Annotated[Number, Field(ge=0.01)] = 1
+    gpu: Annotated[Number, Field(ge=0)] = 0
+
+    @pydantic.field_validator("gpu")
+    @classmethod
+    def _whole_above_one(cls, gpu: float) -> float:
+        if gpu > 1 and not gpu.is_integer():
+            raise ValueError("must be a fraction of one GPU or a whole number of them")
+        return gpu
+
+
+class Divergence(_Section):
+    factor: Annotated[Number, Field(gt=0)] | None = DEFAULT_FACTOR
+
+
+class Settings(_Section):
+    name: str | None = None
+    folder: str | None = None
+    trainable: Any = None
+    program: str | None = None
+    command: list[str] | None = None
+    data: Any = None
+    metric: Objective | None = None
+    metrics: Annotated[list[Objective], Field(min_length=1, max_length=16)] | None = None
+    method: Annotated[Method, BeforeValidator(_word)] = "tpe"
+    trials: Count | None = None
+    run_cap: Count | None = None
+    timeout: Seconds | None = None
+    trial_timeout: Seconds | None = None
+    passes: Count | None = None
+    seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
+    seeds: Annotated[Count, Field(le=100)] = 1
+    parameters: Any = None
+    start_from: Any = None
+    early_terminate: EarlyTerminate | None = None
+    confirm: Confirm | None = None
+    divergence: Divergence = Field(default_factory=Divergence)
+    resources: Resources | None = None
+    keep_checkpoints: Annotated[Whole, Field(ge=0)] = 3
+    checkpoint_every: Seconds = 60
+    # An export's `result` and W&B's labels mean nothing to a new sweep.
+    result: Any = None
+    description: Any = None
+    project: Any = None
+    entity: Any = None
+
+    @pydantic.field_validator("confirm", "early_terminate", mode="before")
+    @classmethod
+    def _from_flag(cls, value: Any) -> Any:
+        return {} if value is True else None if value is False else value
+
+    @pydantic.field_validator("command", mode="before")
+    @classmethod
+    def _as_words(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            raise ValueError("must be a list with one item for each argument: no shell is used")
+        if not isinstance(value, list):
+            return value
+        return [str(item) if isinstance(item, bool) else item for item in value]
+
+
+def read_settings(document: Document) -> Settings:
+    """Raises the first mistake in the file. A key with no value counts as absent."""
+    given = {
+        key: value
+        for key, value in document.content.items()
+        if value is not None or key not in Settings.model_fields
+    }
+    try:
+        return Settings.model_validate(given)
+    except pydantic.ValidationError as errors:
+        first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise document.error(first["loc"], _explain(first)) from None
+
+
+def _explain(error: Any) -> str:
+    kind, given = error["type"], error["input"]
+    if kind == "extra_forbidden":
+        return f"unknown key. {hint(error['loc'][-1], _keys_beside(error['loc']))}"
+    if kind == "literal_error":
+        allowed = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        advice = hint(given, allowed)
+        listed = f"must be one of {', '.join(allowed)}, not {given!r}."
+        return f"{listed} {advice}" if advice.endswith("?") else listed
+    if kind == "missing":
+        return "is required."
+    if kind == "model_type":
+        return f"must be a mapping with keys from {', '.join(_keys_beside((*error['loc'], '')))}."
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    problem = problem.partition(", unable to")[0].partition(", got ")[0]
+    return f"{problem}." if isinstance(given, dict) else f"{problem}, not {given!r}."
+
+
+def _keys_beside(key: tuple[str | int, ...]) -> list[str]:
+    def sections(annotation: Any) -> list[type[_Section]]:
+        if isinstance(annotation, type) and issubclass(annotation, _Section):
+            return [annotation]
+        return [found for part in typing.get_args(annotation) for found in sections(part)]
+
+    section = sections(Settings.model_fields[str(key[0])].annotation)[0] if key[1:] else Settings
+    return list(section.model_fields)

@@ -1,0 +1,1 @@
+"""Turns a `Result` into text, tables, sweep files, pages and figures."""

@@ -1,0 +1,96 @@
+"""The best configurations, as sweep files that `tuner run` takes or as arguments."""
+
+import io
+import json
+import shlex
+from typing import Any
+
+from tuner.config.document import to_yaml
+from tuner.errors import InputError, TunerError
+from tuner.records import Trial, run_id
+from tuner.result import Result
+
+# The keys that decide a trial's numbers, apart from its parameters.
+_CARRIED = (
+    *("name", "folder", "trainable", "program", "command", "data", "metric", "metrics"),
+    *("passes", "seed", "seeds", "divergence", "resources"),
+)
+
+
+def chosen(result: Result, top: int | None = None) -> list[Trial]:
+    """The best `top`; by default the winner, or the whole front of several objectives."""
+    if result.best is None:
+        raise TunerError(f"{result.stored.folder} has no complete trial, so nothing to export.")
+    if top:
+        return result.ranking[:top]
+    return result.front if result.sweep.objectives[1:] else [result.best]
+
+
+def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
+    sweep = result.sweep
+    file = {key: sweep.source[key] for key in _CARRIED if key in sweep.source}
+    if isinstance(file.get("data"), dict) and isinstance(file["data"].get("path"), str):
+        file["data"] = {**file["data"], "path": _anchored(result, file["data"]["path"])}
+    params = dict(trial.params)
+    if isinstance(file.get("trainable"), list):
+        file["trainable"] = params.pop("trainable")
+    outcome: dict[str, Any] = {"trial": trial.number, "search_value": trial.value}
+    if trial is result.best and result.confirmation:
+        outcome["confirmed"] = result.confirmation.record()
+    if trial is result.best and result.test:
+        outcome["test"] = result.test
+    entries = _constants(params, sweep.source.get("parameters") or {})
+    return {**file, "parameters": entries, "result": outcome}
+
+
+def export(result: Result, top: int | None = None, form: str = "yaml") -> str:
+    """`form` is yaml, json or args. With `top` or several objectives, a list."""
+    trials = chosen(result, top)
+    if form == "args":
+        flats = (result.sweep.space.flatten(trial.params) for trial in trials)
+        return "".join(shlex.join(f"--{k}={v}" for k, v in flat.items()) + "\n" for flat in flats)
+    files = [as_sweep_file(result, trial) for trial in trials]
+    content = files if top or result.sweep.objectives[1:] else files[0]
+    return json.dumps(content, indent=2) + "\n" if form == "json" else to_yaml(content)
+
+
+def weights(result: Result) -> bytes:
+    """The winner's weights on the search's seed, as an .npz archive that holds no pickle."""
+    import zipfile
+
+    import numpy as np
+
+    from trainables import states
+
+    winner, folder = chosen(result)[0], result.stored.folder
+    saved = folder.kept_checkpoint(winner.id) or folder.kept_checkpoint(
+        run_id(winner.number, "winner", winner.seed)
+    )
+    arrays = dict(states.named_arrays(states.from_bytes(saved)["weights"])) if saved else {}
+    if not arrays:
+        none_kept = result.sweep.settings.keep_checkpoints == 0
+        why = "keep_checkpoints is 0" if none_kept else "its trainable saved none, or they are gone"
+        raise InputError(f"{folder} has no weights for trial {winner.number}: {why}.")
+    buffer = io.BytesIO()
+    # `np.savez` would mistake an array called `file` for its own argument.
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _anchored(result: Result, path: str) -> str:
+    return path if path.startswith("~") else str(result.sweep.folder / path)
+
+
+def _constants(params: dict[str, Any], entries: dict[str, Any]) -> dict[str, Any]:
+    """Bare values, except for groups and for mappings, which would be read as ranges."""
+    return {
+        name: {"parameters": _constants(value, entries[name]["parameters"])}
+        if "parameters" in entries[name]
+        else {"value": value}
+        if isinstance(value, dict)
+        else value
+        for name, value in params.items()
+    }

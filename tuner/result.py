@@ -1,0 +1,162 @@
+"""A sweep's outcome, as `tuner.sweep` and `tuner.load` give it."""
+
+import statistics
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tuner.config import Sweep
+from tuner.records import STATES, Trial, run_id, scalars
+from tuner.search import advice, confirmation, ranking
+from tuner.store import Stored
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+
+
+class Result:
+    """What a sweep's folder held when it was read. The sweep may still be running."""
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored = stored
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.stored.folder}: {len(self.records)} trials, best {self.best}>"
+
+    @property
+    def path(self) -> Path:
+        return self.stored.folder.path
+
+    @property
+    def sweep(self) -> Sweep:
+        return self.stored.sweep
+
+    @property
+    def status(self) -> str:
+        """running, finished, interrupted, broken (it stopped on an error) or dead (killed)."""
+        return self.stored.status
+
+    @cached_property
+    def records(self) -> list[Trial]:
+        """Every trial in order, without the runs that confirm them."""
+        return self.stored.trials
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of trials in each state."""
+        counted = Counter(trial.state for trial in self.records)
+        return {state: counted[state] for state in STATES}
+
+    @cached_property
+    def confirmation(self) -> confirmation.Confirmation | None:
+        """None if the sweep asks for none, or has not finished it."""
+        return confirmation.confirm(self.sweep, self.stored.runs)[0]
+
+    @cached_property
+    def ranking(self) -> list[Trial]:
+        """The complete trials, best first. Confirmed candidates, or the Pareto front, lead."""
+        objectives = self.sweep.objectives
+        if self.confirmation:
+            leaders = [candidate.trial for candidate in self.confirmation.candidates]
+        else:
+            leaders = self.front if objectives[1:] else []
+        numbers = {trial.number for trial in leaders}
+        rest = ranking.ranked(objectives, self.records)
+        return leaders + [trial for trial in rest if trial.number not in numbers]
+
+    @property
+    def best(self) -> Trial | None:
+        """The winner; with several objectives, the front's best on the first."""
+        return next(iter(self.ranking), None)
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        """The Pareto front."""
+        return ranking.pareto_front(self.sweep.objectives, self.records)
+
+    @property
+    def test(self) -> dict[str, float] | None:
+        """The winner's metrics on test data: after confirmation, their means over its seeds."""
+        if self.best is None:
+            return None
+        if self.confirmation:
+            runs = list(self.confirmation.final.runs)
+        else:
+            run = self.stored.runs.get(run_id(self.best.number, "winner", self.best.seed))
+            runs = [run] if run else []
+        scores = [run.test for run in runs if run.test]
+        if not scores or len(scores) < len(runs):
+            return None
+        shared = [name for name in scores[0] if all(s.get(name) is not None for s in scores)]
+        return {name: statistics.fmean(score[name] for score in scores) for name in shared}
+
+    @cached_property
+    def advice(self) -> list[str]:
+        """What the outcome says about the ranges, each time with the range to try next."""
+        return advice.advise(self.sweep, self.records, self.best)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons not to trust the winner."""
+        best, objective, confirmed = self.best, self.sweep.objective, self.confirmation
+        found = []
+        if best and best.values and best.initial is not None:
+            value, initial = best.values[0], best.initial
+            if objective.loss(value) >= objective.loss(initial):
+                found.append(
+                    f"The winner is no better than before training: its {objective.name} went "
+                    f"from {initial:.4g} to {value:.4g}."
+                )
+        if confirmed and confirmed.candidates[0].lost:
+            found.append("Every candidate diverged or failed on some fresh seed; none holds up.")
+        if confirmed and confirmed.final.lost:
+            found.append(
+                f"The winner diverged or failed on {confirmed.final.lost} of "
+                f"{len(confirmed.final.runs)} further seeds, so it has no confirmed mean."
+            )
+        return found
+
+    @cached_property
+    def trials(self) -> "pd.DataFrame":
+        """One row a trial, with a column for each parameter."""
+        import pandas as pd
+
+        return pd.DataFrame(self.table(), columns=self.columns)
+
+    @cached_property
+    def history(self) -> "pd.DataFrame":
+        """One row a pass: `number` (the trial's), `pass`, and a column for each metric."""
+        import pandas as pd
+
+        rows = [{**scalars(row), "number": t.number} for t in self.records for row in t.history]
+        frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["number", "pass"])
+        return frame[["number", *frame.columns.drop("number")]].apply(pd.to_numeric)
+
+    @property
+    def study(self) -> "optuna.Study":
+        """The sweep as an Optuna study in memory."""
+        from tuner.search.study import as_study
+
+        return as_study(self.sweep, self.records)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns of `trials`. A parameter whose name is taken becomes `params.NAME`."""
+        objectives = self.sweep.objectives
+        values = [f"value.{o.name}" for o in objectives] if objectives[1:] else ["value"]
+        own = ["number", "state", *values, "passes"]
+        names = [dimension.name for dimension in self.sweep.space.dimensions]
+        return [*own, *(f"params.{n}" if n in (*own, "reason") else n for n in names), "reason"]
+
+    def table(self) -> list[list[Any]]:
+        """The rows of `trials`, as plain lists."""
+        space, blank = self.sweep.space, [None] * len(self.sweep.objectives)
+        rows = []
+        for trial in self.records:
+            flat = space.flatten(trial.params)
+            params = [flat.get(dimension.name) for dimension in space.dimensions]
+            outcome = [trial.number, trial.state, *(trial.values or blank), trial.passes]
+            rows.append([*outcome, *params, trial.reason])
+        return rows

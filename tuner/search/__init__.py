@@ -1,0 +1,1 @@
+"""What to try next, whom to stop and who won. Knows nothing of Ray; imports Optuna late."""

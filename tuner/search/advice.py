@@ -1,0 +1,128 @@
+"""What a sweep's outcome says about its ranges, and which ranges to try next."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+import trainables
+from tuner.config import Sweep
+from tuner.config.domains import Choices, Interval, Range
+from tuner.config.space import Dimension
+from tuner.records import Trial
+
+_EDGE = 0.05
+_NEIGHBOUR_FACTOR = 2
+
+
+def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[str]:
+    ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
+    advice = list(_mostly_diverged(sweep, ranges, trials))
+    if winner and len(sweep.objectives) == 1:
+        advice += _at_an_edge(sweep, ranges, winner)
+        advice += _beside_a_cliff(sweep, ranges, trials, winner)
+    return advice
+
+
+def _as_range(dimension: Dimension) -> Range | None:
+    """The range, or for three or more numeric choices the range that they span."""
+    domain = dimension.domain
+    if isinstance(domain, Interval):
+        return domain.range
+    values = domain.values if isinstance(domain, Choices) else ()
+    if len(values) < 3 or any(type(value) not in (int, float) for value in values):
+        return None
+    low, high = min(values), max(values)
+    whole = all(isinstance(value, int) for value in values)
+    return Range(low, high, log=low > 0 and high / low >= 10, integer=whole)
+
+
+def _mostly_diverged(
+    sweep: Sweep, ranges: dict[str, Range], trials: Sequence[Trial]
+) -> Iterator[str]:
+    finished = [trial for trial in trials if trial.state != "running"]
+    diverged = sum(trial.state == "diverged" for trial in finished)
+    if diverged * 2 <= len(finished):
+        return
+    survivors = [sweep.space.flatten(t.params) for t in finished if t.values]
+    scales = {name: axis for name, axis in ranges.items() if axis.log} or ranges
+    tries = []
+    for name, axis in scales.items():
+        top = max((flat[name] for flat in survivors if flat.get(name)), default=axis.low)
+        low = min(axis.low, top / 1000) if axis.low > 0 and not axis.integer else axis.low
+        if low < top < axis.high:
+            tries.append(_entry(name, dataclasses.replace(axis, low=low, high=top)))
+    count = "All" if diverged == len(finished) else f"{diverged} of"
+    ending = f": {'; '.join(tries)}" if tries else ""
+    yield f"{count} {len(finished)} trials diverged. Try smaller step sizes{ending}."
+
+
+def _at_an_edge(sweep: Sweep, ranges: dict[str, Range], winner: Trial) -> Iterator[str]:
+    flat = sweep.space.flatten(winner.params)
+    for name, axis in ranges.items():
+        if name not in flat or (axis.log and flat[name] <= 0):
+            continue
+        position = axis.position(flat[name])
+        if _EDGE < position < 1 - _EDGE:
+            continue
+        upper = position > 0.5
+        low, high = _legal(sweep, winner, name, axis)
+        if axis.high < high if upper else axis.low > low:
+            # The same width, centred on that edge.
+            low, high = max(low, axis.at(upper - 0.5)), min(high, axis.at(upper + 0.5))
+            yield (
+                f"The winner's {name} ({flat[name]:.3g}) lies at the "
+                f"{'upper' if upper else 'lower'} edge of its range. "
+                f"Try {_entry(name, dataclasses.replace(axis, low=low, high=high))}."
+            )
+
+
+def _beside_a_cliff(
+    sweep: Sweep, ranges: dict[str, Range], trials: Sequence[Trial], winner: Trial
+) -> Iterator[str]:
+    own = sweep.space.flatten(winner.params)
+    nearest: list[tuple[float, int, str, float]] = []
+    for trial in (trial for trial in trials if trial.state == "diverged"):
+        other = sweep.space.flatten(trial.params)
+        differing = [name for name in own | other if own.get(name) != other.get(name)]
+        if differing and all(
+            n in ranges and own.get(n, 0) * other.get(n, 0) > 0 for n in differing
+        ):
+            ratios = {name: other[name] / own[name] for name in differing}
+            factor = max(max(ratio, 1 / ratio) for ratio in ratios.values())
+            # Of those that differ, the one that grew most is the likeliest cause.
+            culprit = max(ratios, key=ratios.__getitem__)
+            nearest.append((factor, trial.number, culprit, ratios[culprit]))
+    if not nearest or min(nearest)[0] > _NEIGHBOUR_FACTOR:
+        return
+    factor, number, name, ratio = min(nearest)
+    low, high = sorted(own[name] * f for f in ((0.1, 0.5) if ratio > 1 else (2, 10)))
+    yield (
+        f"The winner is within a factor of {factor:.2g} of trial {number}, which diverged. For a "
+        f"safer margin try {_entry(name, dataclasses.replace(ranges[name], low=low, high=high))}."
+    )
+
+
+def _legal(sweep: Sweep, winner: Trial, name: str, axis: Range) -> tuple[float, float]:
+    """How far the range may grow: to a built-in's bounds, and not across zero."""
+    low = 1 if axis.integer and axis.low > 0 else 0 if axis.low >= 0 else -math.inf
+    high = math.inf
+    learner = str(winner.params.get("trainable", sweep.settings.trainable))
+    with contextlib.suppress(trainables.SettingError):
+        declared = trainables.spec(learner).parameter(name)
+        low = low if declared.low is None else max(low, declared.low)
+        high = high if declared.high is None else declared.high
+        if declared.above is not None and not axis.log:
+            low = max(low, (declared.above + axis.low) / 2)
+        if declared.below is not None:
+            high = min(high, (declared.below + axis.high) / 2)
+    return low, high
+
+
+def _entry(name: str, axis: Range) -> str:
+    """As it would be written in a sweep file."""
+    ends = [
+        max(round(end), int(axis.log)) if axis.integer else float(f"{end:.3g}")
+        for end in (axis.low, axis.high)
+    ]
+    return f"{name}: {{min: {ends[0]}, max: {ends[1]}{', log: true' * axis.log}}}"

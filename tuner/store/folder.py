@@ -1,0 +1,136 @@
+"""Where things are in a sweep folder, and where sweep folders are."""
+
+import contextlib
+import itertools
+import os
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainables.errors import hint
+from tuner.errors import InputError
+
+FORMAT = 1
+HOME = Path("sweeps")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @classmethod
+    def create(cls, name: str, out: Path | None = None) -> "Folder":
+        """A new folder: `out`, which must be empty, or else sweeps/<name>, <name>-2 and so on."""
+        try:
+            if out is not None:
+                out.mkdir(parents=True, exist_ok=True)
+                if any(entry.name != "lock" for entry in out.iterdir()):
+                    advice = f", or run `tuner resume {out}`" if cls(out).holds_sweep() else ""
+                    raise InputError(f"{out} is not empty. Choose another folder{advice}.")
+                return cls(out.absolute())
+            HOME.mkdir(exist_ok=True)
+            stem = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60] or "sweep"
+            for count in itertools.count(1):
+                path = HOME / (stem if count == 1 else f"{stem}-{count}")
+                with contextlib.suppress(FileExistsError):
+                    path.mkdir()
+                    break
+        except OSError as error:
+            raise InputError(f"{out or HOME}: cannot make the folder: {error.strerror}.") from None
+        return cls(path.absolute())
+
+    def __str__(self) -> str:
+        inside = self.path.is_relative_to(Path.cwd())
+        return str(self.path.relative_to(Path.cwd()) if inside else self.path)
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+    @property
+    def header(self) -> Path:
+        return self.path / "meta.json"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.yaml"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.path / "stop"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def ray_log(self) -> Path:
+        return self.path / "logs" / "ray.log"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    def output(self, run: str) -> Path:
+        return self.path / "logs" / f"trial-{run}.log"
+
+    def holds_sweep(self) -> bool:
+        return self.log.is_file() or self.header.is_file()
+
+    def kept_checkpoint(self, run: str) -> bytes | None:
+        """What was saved when `run` ended, if it is still kept and whole."""
+        return _whole(self.checkpoints / f"{run}.npz")
+
+    def latest_checkpoint(self, run: str, rows: int) -> tuple[int, bytes] | None:
+        """The last that the unfinished `run` saved within its first `rows` rows, with its row."""
+        saved = [int(p.stem.split("@")[1]) for p in self.checkpoints.glob(f"{run}@*.npz")]
+        for row in sorted((row for row in saved if row <= rows), reverse=True):
+            if content := _whole(self.checkpoints / f"{run}@{row}.npz"):
+                return row, content
+        return None
+
+
+def _whole(path: Path) -> bytes | None:
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return path.read_bytes() if archive.testzip() is None else None
+    return None
+
+
+def all_folders(home: Path = HOME) -> list[Folder]:
+    """The sweeps in `home`, the one last written first."""
+    folders = [Folder(path.absolute()) for path in home.glob("*") if Folder(path).holds_sweep()]
+    return sorted(folders, key=lambda f: -(f.log if f.log.exists() else f.header).stat().st_mtime)
+
+
+def find(given: str | os.PathLike[str] | None) -> Folder:
+    """The sweep at a path, or of that name in sweeps/, or else the latest there."""
+    if given is None:
+        for folder in all_folders():
+            return folder
+        raise InputError("There is no sweep in ./sweeps. Name its folder, or run `tuner sweep`.")
+    for path in (Path(given), HOME / given):
+        if Folder(path).holds_sweep():
+            return Folder(path.absolute())
+    known = [str(folder) for folder in all_folders()]
+    raise InputError(
+        f"{given} is not a sweep folder. {hint(given, known) if known else ''}".strip()
+    )
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers, and whoever comes after a crash, see the old file or the new one, whole."""
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
