@@ -1,0 +1,1 @@
+"""Runs trials: in this process, or in cohorts on Ray Tune."""
