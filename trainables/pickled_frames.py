@@ -175,7 +175,7 @@ class _Decoder:
             saved = manager.state[3]["0.14.1"]
             axes, blocks = saved["axes"], [(b["values"], b["mgr_locs"]) for b in saved["blocks"]]
         columns, index = (self._labels(axis) for axis in axes)
-        arrays = {}
+        arrays: dict[int, NDArray[Any]] = {}
         for values, places in blocks:
             if places.name == "slice":
                 positions = range(len(columns))[slice(*places.args)]
@@ -239,7 +239,7 @@ class _Decoder:
     def _bytes(self, node: Any) -> bytes | bytearray:
         if isinstance(node, _Call):  # encode(text, "latin1"), or a buffer around other bytes
             self._spend(1)
-            inner = node.args[0] if node.args else b""
+            inner: Any = node.args[0] if node.args else b""
             return self._bytes(inner.encode("latin1") if node.name == "encode" else inner)
         if not isinstance(node, bytes | bytearray):
             raise TypeError("not bytes")

@@ -92,7 +92,7 @@ class Stored:
         odd = np.flatnonzero((values != 0) & (values != 1))
         if len(odd):
             raise self.fail(f"holds {values[odd[0]]:g} in row {odd[0]}, but a flag is 0 or 1.")
-        return values == 1
+        return values.astype(bool)
 
 
 class Arrays(dict[str, Stored]):
@@ -156,7 +156,7 @@ def _cut(array: Any) -> Iterator[NDArray[Any]]:
         yield array[block]
 
 
-def _npy(where: str, reopen: Callable[[], IO[bytes]]) -> Stored:
+def _npy(where: str, reopen: Callable[[], IO[Any]]) -> Stored:
     """Unlike `np.load`, gives the shape before the values, and those in pieces."""
     with reading(where), reopen() as file:
         if np.lib.format.read_magic(file) == (1, 0):

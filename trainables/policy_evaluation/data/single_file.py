@@ -81,7 +81,7 @@ def write(recording: Recording, path: Path) -> None:
         np.concatenate([getattr(part, column) for part in parts])
         for column in ("states", "next_states", "rewards", "restarts")
     )
-    terminated = ~table.any(axis=1)[next_states]
+    terminated = np.isin(next_states, np.flatnonzero(~table.any(axis=1)))
     arrays: dict[str, Any] = {
         "features": table[states],
         "next_features": table[next_states],
