@@ -1,6 +1,8 @@
-"""Runs every shipped policy-evaluation sweep on one Ray, beside its algorithm's defaults.
+"""Runs the shipped policy-evaluation sweeps on one Ray, each beside its algorithm's defaults.
 
-python benchmarks/policy_evaluation.py [NAME ...]
+    python -m benchmarks.policy_evaluation [NAME ...]
+
+Exits 1 if a sweep does not beat the defaults, or the grid misses the published table.
 """
 
 import math
@@ -9,38 +11,68 @@ import tempfile
 from importlib import resources
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
+import trainables
+import tuner
+from tests.trainables.policy_evaluation.published import PUBLISHED, ROWS, THETAS, table_faults
 from trainables.policy_evaluation.specs import SPECS
+from tuner.execution.cluster import start_ray
 
-NAN = math.nan
-THETAS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-ROWS = {
-    1e-1: (NAN, NAN, NAN, NAN, NAN),
-    1e-2: (6249.5, 0.001, 0.024, 0.228, 0.425),
-    1e-3: (0.075, 0.002, 0.025, 0.231, 0.426),
-    1e-4: (0.074, 0.026, 0.060, 0.260, 0.433),
-    1e-5: (0.159, 0.150, 0.198, 0.377, 0.454),
-    1e-6: (0.208, 0.239, 0.361, 0.450, 0.463),
-}
-PUBLISHED = {
-    (omega, theta): value
-    for omega, row in ROWS.items()
-    for theta, value in zip(THETAS, row, strict=True)
-}
-"""Peng (2019), table A-1: SVRG's mspbe after 50 passes, by (sigma_omega, sigma_theta)."""
+FILES = [*(spec.name for spec in SPECS), "svrg_regularized", "svrg_grid"]
 
 
-def table_faults(found):
-    """Where `found` is further from the published means than one dataset can be expected to be."""
-    faults = []
-    for cell, published in PUBLISHED.items():
-        if math.isnan(published) and math.isfinite(found[cell]):
-            faults.append(f"{cell} did not diverge")
-        # The cell (1e-3, 1e-2) was published as 0.075 ± 0.079.
-        if 0.02 <= published <= 1 and cell != (1e-3, 1e-2):
-            factor = 2.5 if cell[1] == 1e-2 else 2
-            if not published / factor <= found[cell] <= published * factor:
-                faults.append(f"{cell} is {found[cell]:.3g}, not about {published}")
-    best = sorted((cell for cell in found if math.isfinite(found[cell])), key=found.get)[:2]
-    if set(best) != {(1e-2, 1e-3), (1e-3, 1e-3)}:
-        faults.append(f"the best cells are {best}")
+def with_defaults(settings):
+    """The metric of the sweep's algorithm, data and seed, with no parameter set."""
+    spec = trainables.spec(settings["trainable"])
+    cohort = spec.build([{}], spec.data.load(settings["data"]), settings["seed"])
+    for _ in range(settings["passes"]):
+        (metrics,) = cohort.step()
+    return metrics[settings["metric"]["name"]]
+
+
+def grid_values(result):
+    """Each cell's last mspbe; NaN if it diverged."""
+    return {
+        (trial.sigma_omega, trial.sigma_theta): trial.value
+        if trial.state == "complete"
+        else math.nan
+        for trial in result.trials.itertuples()
+    }
+
+
+def print_grid(found):
+    print("\n| sigma_omega \\ sigma_theta | " + " | ".join(f"{x:.0e}" for x in THETAS) + " |")
+    print("| --- " * (len(THETAS) + 1) + "|")
+    for omega in ROWS:
+        cells = (f"{found[omega, theta]:.3g} ({PUBLISHED[omega, theta]:g})" for theta in THETAS)
+        print(f"| {omega:.0e} | " + " | ".join(cells).replace("nan", "–") + " |")
+
+
+def run(name, folder):
+    """Prints the sweep's results, and returns what is wrong with them."""
+    file = Path(str(resources.files("search_spaces") / f"{name}.yaml"))
+    settings = YAML(typ="safe").load(file)
+    result = tuner.sweep(file, out=folder / name)
+    best, default = result.best, with_defaults(settings)
+    searched = [key for key, entry in settings["parameters"].items() if isinstance(entry, dict)]
+    winner = ", ".join(f"{key} {best.params[key]:.2g}" for key in searched)
+    row = f"| `{name}` | {len(result.trials)} | {default:.2g} | {best.value:.2g} | {winner} |"
+    print(row, flush=True)
+    faults = [] if best.value < default else [f"{name} does not beat the defaults"]
+    if name == "svrg_grid":
+        found = grid_values(result)
+        print_grid(found)
+        faults += table_faults(found)
     return faults
+
+
+def main(names):
+    print("| file | trials | defaults | tuned | the winner |\n" + "| --- " * 5 + "|")
+    with tempfile.TemporaryDirectory() as folder, start_ray(include_dashboard=False):
+        faults = [fault for name in names for fault in run(name, Path(folder))]
+    sys.exit("\n".join(faults) or None)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or FILES)

@@ -94,8 +94,8 @@ class Evaluator(Cohort):
     def _measure(self) -> list[dict[str, Any]]:
         with np.errstate(all="ignore"):
             point = self.kernels.fetch(self.point())
-            finite = np.isfinite(point).all(axis=2)
-            thetas = np.where(finite.all(axis=1, keepdims=True), point[:, 0], np.nan)
+            finite = np.all(np.isfinite(point), axis=2)
+            thetas = np.where(np.all(finite, axis=1, keepdims=True), point[:, 0], np.nan)
             columns = {"mspbe": self.data.moments.mspbe(thetas)}
             if "rho" in self.shared:
                 rho = np.array([params["rho"] for params in self.members])

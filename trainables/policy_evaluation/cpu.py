@@ -5,13 +5,12 @@ one loop over d that updates the vectors of two members and takes the dot produc
 """
 
 import math
-from typing import Any
 
 import numba
 import numpy as np
 
 from trainables.policy_evaluation.data.dataset import Floats
-from trainables.policy_evaluation.kernels import Kernels
+from trainables.policy_evaluation.kernels import Compiler, Kernels
 from trainables.policy_evaluation.lanes import (
     LANES,
     load,
@@ -27,14 +26,15 @@ from trainables.policy_evaluation.lanes import (
 from trainables.policy_evaluation.sampling import Samples
 
 _CHUNK = 32
+"""How many samples are gathered at once."""
 
 _NEGLIGIBLE = 1e-150
 """An unfed trace would decay into denormal numbers, which are a hundred times slower, and stay."""
 
 # Full fastmath would assume that nothing is NaN, and divergence must show.
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-_kernel: Any = numba.njit(cache=True, **_OPTIONS)
-_helper: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+_kernel: Compiler = numba.njit(cache=True, **_OPTIONS)
+_helper: Compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 class CpuKernels(Kernels):
@@ -85,6 +85,7 @@ class CpuKernels(Kernels):
 
 
 def _offsets(vectors: Floats) -> tuple[int, ...]:
+    """The shape of a team. A cohort of one is compiled apart, so as not to do its work twice."""
     return (0, 1)[: len(vectors)]
 
 
@@ -166,7 +167,7 @@ def _saddle(
                 next_phis, next_us = row(rows, k + 1, 0), row(rows, k + 1, 1)
 
                 phi_omega = u_theta = zeros(team)
-                if plain:  # the usual case, which is a third faster for a loop of its own
+                if plain:  # the usual case: LLVM would test the flags at every turn of the loop
                     for i in range(0, width, LANES):
                         theta = load(thetas, i) + load(theta_drifts, i) + along_u * load(us, i)
                         omega = load(omegas, i) + load(omega_drifts, i) + along_phi * load(phis, i)

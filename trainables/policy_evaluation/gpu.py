@@ -12,12 +12,12 @@ import triton
 import triton.language as tl
 
 from trainables.policy_evaluation.data.dataset import Floats
-from trainables.policy_evaluation.kernels import Array, Kernels
+from trainables.policy_evaluation.kernels import Array, Compiler, Kernels
 from trainables.policy_evaluation.sampling import Samples
 
 # Triton would otherwise compile again for a count that is 1 or a multiple of 16.
-_kernel: Any = triton.jit(do_not_specialize=["count", "table_rows"])
-_helper: Any = triton.jit
+_kernel: Compiler = triton.jit(do_not_specialize=["count", "table_rows"])
+_helper: Compiler = triton.jit
 
 
 class GpuKernels(Kernels):
@@ -88,7 +88,7 @@ class GpuKernels(Kernels):
     ) -> None:
         # As arguments of their own, Python floats would be rounded to float32.
         scalars = torch.tensor([self._gamma, weight], dtype=torch.float64, device=self._device)
-        with torch.cuda.device_of(vectors):
+        with torch.cuda.device(vectors.get_device()):
             kernel[(len(vectors),)](
                 features=self._features,
                 scalars=scalars,

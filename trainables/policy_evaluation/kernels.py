@@ -1,6 +1,7 @@
 """What the algorithms need of a device: its arrays, and two kernels that take O(d) a step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from trainables.policy_evaluation.data.dataset import Floats
@@ -8,6 +9,8 @@ from trainables.policy_evaluation.sampling import Samples
 
 Array = Any
 """float64 on the device: a NumPy array or a tensor, used only in ways that both allow."""
+
+Compiler = Callable[[Callable[..., Any]], Any]
 
 
 class Kernels(ABC):

@@ -16,11 +16,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from trainables.policy_evaluation.kernels import Compiler
+
 LANES = 8
 
 _INT = ir.IntType(32)
 _POINTER = types.CPointer(types.float64)
-_intrinsic: Any = intrinsic
+_intrinsic: Compiler = intrinsic
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -177,7 +179,7 @@ def prefetch(typing: Any, pointers: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for place in _addresses(builder, values[0], values[1], ir.IntType(8)):
             kind = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
-            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            function = builder.module.declare_intrinsic("llvm.prefetch", [place.type], kind)
             builder.call(function, [place, _INT(0), _INT(3), _INT(1)])  # to read, soon, data
 
     return types.none(pointers, types.intp), emit

@@ -80,7 +80,8 @@ def test_variance_reduction_reaches_the_closed_form(name, rho):
 @pytest.mark.parametrize("name", ["gtd2", "scsg", "td", "tdc"])
 def test_small_constant_steps_come_close_to_the_closed_form(name):
     data = dataset(n=2_000, d=4)
-    theta = final(name, {"sigma_theta": 3e-5, "sigma_omega": 1e-4, "stored_start": True}, 800, data)
+    params = {"sigma_theta": 3e-5, "sigma_omega": 1e-4, "scsg_batch_size_ratio": 0.5}
+    theta = final(name, {**params, "stored_start": True}, 800, data)
     expected = np.linalg.solve(data.moments.A, data.moments.b)
     assert np.linalg.norm(theta - expected) < 0.01 * np.linalg.norm(data.theta0 - expected)
 
