@@ -93,7 +93,7 @@ class Table:
         for row, position in np.argwhere(faults)[:1]:
             cell = cells[row, position][:40]
             raise DataError(f"{self.where(row)}: {columns[position]}: {cell!r} {problem}")
-        return best
+        return np.asarray(best)
 
 
 def read_table(path: str | Path) -> Table:

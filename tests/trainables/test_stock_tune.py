@@ -8,13 +8,30 @@ from tests.trainables.built_ins import curve, scores, tiny
 pytestmark = pytest.mark.ray
 
 
+def fit(trainable, space, folder):
+    from ray import tune
+
+    grid = tune.Tuner(
+        trainable,
+        param_space=space,
+        tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=1),
+        run_config=tune.RunConfig(storage_path=str(folder), verbose=0),
+    ).fit()
+    assert not grid.errors
+    return grid
+
+
+def config(name):
+    return {**tiny(name).params, "data": tiny(name).data, "passes": 2}
+
+
 @pytest.fixture(scope="module")
 def results(cluster, tmp_path_factory):
-    """One Tuner and one actor for all: a new actor spends seconds on importing torch."""
+    """A Tuner takes one class, and a new actor spends seconds on imports. So all share one."""
     from ray import tune
 
     class AnyBuiltIn(tune.Trainable):
-        """Becomes the class that `trainables.get` gives for the trial's name."""
+        """Passes every call on to the class that `trainables.get` gives for the trial's name."""
 
         def setup(self, config):
             self.inner = object.__new__(trainables.get(config["name"]))
@@ -23,33 +40,17 @@ def results(cluster, tmp_path_factory):
         def step(self):
             return self.inner.step()
 
+        def save_checkpoint(self, checkpoint_dir):
+            self.inner.save_checkpoint(checkpoint_dir)
+
         def reset_config(self, config):
             self.inner.cleanup()
             self.setup(config)
             return True
 
-    def fit(trainable, space):
-        grid = tune.Tuner(
-            trainable,
-            param_space=space,
-            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=1),
-            run_config=tune.RunConfig(
-                storage_path=str(tmp_path_factory.mktemp("tune")),
-                verbose=0,
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            ),
-        ).fit()
-        assert not grid.errors
-        return grid
-
-    def config(name):
-        return {**tiny(name).params, "data": tiny(name).data, "passes": 2}
-
     trials = [{"name": name, "config": config(name)} for name in trainables.names()]
-    return {
-        result.config["name"]: result.metrics
-        for result in fit(AnyBuiltIn, tune.grid_search(trials))
-    }
+    grid = fit(AnyBuiltIn, tune.grid_search(trials), tmp_path_factory.mktemp("tune"))
+    return {result.config["name"]: result.metrics for result in grid}
 
 
 @pytest.mark.parametrize("name", trainables.names())
@@ -57,3 +58,14 @@ def test_tune_reports_the_learners_own_curve(results, name):
     assert results[name]["pass"] == 2
     assert results[name]["done"]
     assert scores(name, results[name]) == pytest.approx(curve(name)[1], rel=1e-4)
+
+
+def test_the_class_itself_runs_and_a_reused_actor_starts_afresh_after_divergence(cluster, tmp_path):
+    from ray import tune
+
+    space = {**config("reinforce"), "lr": tune.grid_search([1e30, 1e-3])}
+    grid = fit(trainables.get("reinforce"), space, tmp_path)
+    huge, usual = sorted((result.metrics for result in grid), key=lambda found: found["pass"])
+    assert huge["diverged"]
+    assert huge["pid"] == usual["pid"]
+    assert scores("reinforce", usual) == pytest.approx(curve("reinforce")[1], rel=1e-4)

@@ -72,7 +72,7 @@ class Environment:
     def evaluate(self, network: Callable[[Tensor], Tensor]) -> dict[str, float]:
         """Play one greedy episode on every row."""
         totals = torch.zeros(4, dtype=torch.float64, device=self.values.device)
-        for rows in torch.arange(self.rows, device=totals.device).split(_EVALUATED_AT_ONCE):
+        for rows in torch.split(torch.arange(self.rows, device=totals.device), _EVALUATED_AT_ONCE):
             bought = self.values.new_zeros(len(rows), self.features)
             while len(rows):
                 q = network(self.observe(rows, bought))

@@ -26,7 +26,7 @@ class Schedule:
         self.window.append((validation, training))
         if len(self.window) < params["window"]:
             # Until a first window has been judged, the latest model is all there is.
-            return self.passes < params["window"]
+            return self.passes == len(self.window)
 
         validation, training = map(fmean, zip(*self.window, strict=True))
         self.window = []

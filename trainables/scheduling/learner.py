@@ -21,6 +21,8 @@ _BLOCK_NUMBERS = 2**18
 
 
 class Reinforce(Learner):
+    data: Dataset
+
     def __init__(self, params: Params, data: Dataset, seed: int, device: str) -> None:
         super().__init__(params, data, seed, device)
         with deep.seeded(seed):
@@ -86,7 +88,7 @@ class Reinforce(Learner):
         """The policy's greedy makespans, and its loss on sampled schedules."""
         self.policy.eval()
         costs, losses = [], []
-        to_beat = self.baseline_costs.split(self.block)
+        to_beat = torch.split(self.baseline_costs, self.block)
         for graphs, baseline in zip(self._blocks(self.data.validation), to_beat, strict=True):
             encoding = self.policy.encode(graphs)
             costs.append(makespan(graphs, self.policy.decode(graphs, encoding).schedules))

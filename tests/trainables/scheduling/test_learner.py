@@ -8,6 +8,7 @@ import torch
 import trainables
 from tests.trainables.built_ins import build, tiny
 from trainables import DataError
+from trainables.scheduling.baselines import baselines
 from trainables.scheduling.instances import generate, read_instances
 
 SPEC = trainables.spec("reinforce")
@@ -15,18 +16,26 @@ TINY = tiny("reinforce").params
 ONE = {"processing": [3, 4], "setup": [[0, 1], [2, 0]], "eligible": [[1, 0], [1, 1]]}
 
 
-def test_it_learns_the_optimum_of_a_users_instance_in_the_users_units(tmp_path, caplog):
-    record = json.loads((Path(__file__).parent / "instances" / "pms_5x2.json").read_text())
-    (tmp_path / "one.json").write_text(json.dumps({**record, "scale": 1}))
-    data = SPEC.data.load(tmp_path / "one.json")
-    assert "are not split" in caplog.text
-    params = {**TINY, "width": 16, "lr": 3e-3, "batch_size": 64, "instances_per_pass": 640}
+def test_a_short_run_beats_random_schedules_on_unseen_instances():
+    data = SPEC.data.load({"validation": 8, "test": 256})
+    params = {**TINY, "width": 16, "lr": 5e-3, "batch_size": 64, "instances_per_pass": 1600}
     cohort = SPEC.build([params], data, seed=0)
-    assert cohort.start()[0]["makespan"] > 1.1 * record["optimum"]
-    for _ in range(6):
-        (metrics,) = cohort.step()
-    assert metrics["makespan"] == -metrics["return"] == pytest.approx(record["optimum"])
-    assert cohort.test(0)["gap"] == pytest.approx(0, abs=1e-6)
+    for _ in range(9):
+        cohort.step()
+    scores = cohort.test(0)
+    assert 0 < scores["gap"] < 0.6 * baselines(data, scores)["random"]["gap"]
+
+
+def test_a_users_unit_of_time_changes_only_the_unit_of_the_scores(tmp_path, caplog):
+    record = json.loads((Path(__file__).parent / "instances" / "pms_5x2.json").read_text())
+    scores = {}
+    for scale in (1, 1024):
+        (tmp_path / "one.json").write_text(json.dumps({**record, "scale": scale}))
+        cohort = SPEC.build([TINY], SPEC.data.load(tmp_path / "one.json"), seed=0)
+        scores[scale] = cohort.step()[0]["train_makespan"], cohort.test(0)["optimum"]
+    assert scores[1] == pytest.approx([1024 * score for score in scores[1024]])
+    assert scores[1][1] == record["optimum"]
+    assert "are not split" in caplog.text
 
 
 @pytest.mark.parametrize(("tol", "outcomes"), [(0.02, {0, 1}), (100.0, {0})])
