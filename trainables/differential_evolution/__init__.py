@@ -1,0 +1,1 @@
+"""Differential evolution whose operators a PPO policy chooses for each individual."""

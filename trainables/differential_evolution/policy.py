@@ -1,0 +1,114 @@
+"""RLDE-AFL's networks: a feature extractor that attends both ways, an actor and a critic."""
+
+import torch
+from torch import Tensor, nn
+
+from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS
+from trainables.ppo.distributions import Choice, Distribution, Gaussian
+from trainables.ppo.networks import Policy, mlp
+
+_BUDGET_FEATURES = 16
+_FEED_FORWARD = 16
+_ACTOR_HIDDEN = 32
+
+
+class AttentionBlock(nn.Module):
+    """One head over the next-to-last axis; each residual is followed by a layer norm."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.query_key_value = nn.Linear(hidden, 3 * hidden)
+        self.output = nn.Linear(hidden, hidden)
+        self.first_norm = nn.LayerNorm(hidden)
+        self.feed_forward = mlp(hidden, _FEED_FORWARD, hidden)
+        self.second_norm = nn.LayerNorm(hidden)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        attended = nn.functional.scaled_dot_product_attention(
+            *self.query_key_value(tokens).chunk(3, dim=-1)
+        )
+        tokens = self.first_norm(tokens + self.output(attended))
+        mixed: Tensor = self.second_norm(tokens + self.feed_forward(tokens))
+        return mixed
+
+
+def sinusoids(positions: int, width: int, device: torch.device) -> Tensor:
+    """sin(j / 10000^(2i/width)) in column 2i of row j, and its cosine in column 2i + 1."""
+    columns = torch.arange(width, device=device)
+    angles = torch.arange(positions, device=device)[:, None] / 10_000 ** (columns // 2 * 2 / width)
+    return torch.where(columns % 2 == 0, angles.sin(), angles.cos())
+
+
+class Extractor(nn.Module):
+    """Features of each individual, for a population of any size and dimension."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.embed = nn.Linear(3, hidden, bias=False)
+        self.across_individuals = AttentionBlock(hidden)
+        self.across_dimensions = AttentionBlock(hidden)
+        self.budget = nn.Linear(1, _BUDGET_FEATURES, bias=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        points, cost, used = observations.tensor_split([-3, -1], dim=-1)
+        dimension = points.shape[-1]
+        costs = cost[:, None].expand(-1, dimension, -1, -1)
+        tokens = self.embed(torch.cat([points.mT[..., None], costs], dim=-1))
+        tokens = self.across_individuals(tokens).transpose(1, 2)
+        tokens = tokens + 0.5 * sinusoids(dimension, tokens.shape[-1], tokens.device)
+        tokens = self.across_dimensions(tokens.contiguous())
+        return torch.cat([tokens.mean(2), self.budget(used)], dim=-1)
+
+
+class Configuration:
+    """The actions of a whole population, which count as one."""
+
+    def __init__(self, mutation: Choice, crossover: Choice, numbers: Gaussian) -> None:
+        self.parts = (mutation, crossover, numbers)
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        return torch.dstack([part.sample(generator) for part in self.parts])
+
+    def mode(self) -> Tensor:
+        return torch.dstack([part.mode() for part in self.parts])
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        own = (actions[..., 0], actions[..., 1], actions[..., 2:])
+        logs = [part.log_prob(action) for part, action in zip(self.parts, own, strict=True)]
+        return torch.stack(logs).sum((0, 2))
+
+    def entropy(self) -> Tensor:
+        return torch.stack([part.entropy() for part in self.parts]).sum((0, 2))
+
+
+class Actor(nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.mutation = mlp(features, _ACTOR_HIDDEN, len(MUTATIONS))
+        self.crossover = mlp(features, _ACTOR_HIDDEN, len(CROSSOVERS))
+        # Three numbers belong to the mutation (F, p, F₂) and two to the crossover (CR, p_c).
+        self.means = nn.ModuleList(mlp(features, _ACTOR_HIDDEN, size) for size in (3, 2))
+        self.deviations = nn.ModuleList(mlp(features, _ACTOR_HIDDEN, size) for size in (3, 2))
+
+    def forward(self, features: Tensor) -> Configuration:
+        means, deviations = (
+            torch.cat([head(features) for head in heads], dim=-1).tanh() + 1
+            for heads in (self.means, self.deviations)
+        )
+        return Configuration(
+            Choice(self.mutation(features)),
+            Choice(self.crossover(features)),
+            Gaussian(means / 2, 0.1 + 0.3 * deviations),
+        )
+
+
+class Controller(Policy):
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.extractor = Extractor(hidden)
+        self.actor = Actor(hidden + _BUDGET_FEATURES)
+        self.critic = mlp(hidden + _BUDGET_FEATURES, 16, 8, 1)
+
+    def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
+        features = self.extractor(observations)
+        return self.actor(features), self.critic(features).mean((1, 2))

@@ -1,0 +1,1 @@
+"""Proximal policy optimisation: a core that knows no environment, and a Gymnasium learner."""

@@ -1,0 +1,1 @@
+"""Test-time prompt editing for a masked language model, learned by PPO."""
