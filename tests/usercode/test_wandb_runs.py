@@ -53,10 +53,13 @@ def test_a_script_that_starts_its_own_agent_runs_its_function_once(tmp_path):
         import wandb
         def main():
             wandb.init()
+            assert wandb.run.sweep_id
+            open(f"{wandb.run.dir}/model.pt", "w")
             wandb.summary["loss"] = wandb.config.x
         wandb.agent(wandb.sweep({"method": "random"}), function=main, count=10)
     """
     assert rows(program(tmp_path, source), {"x": 3}) == [{"loss": 3}]
+    assert len(list(tmp_path.glob("wandb/*/files/model.pt"))) == 1
 
 
 def test_a_function_written_for_the_agent(tmp_path):

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from trainables import Cohort, Learner, Metrics, Params, State
-from trainables.learner import Solo
+from trainables import Cohort, Learner, Metrics, Params, Spec, State
 from tuner.usercode.streams import Streams
 from tuner.usercode.workspace import Workspace
 
@@ -28,11 +27,7 @@ class _Hosted(Cohort):
             self._streams = Streams(seed)
             held.callback(self._streams.release)
             self._streams.take_turn()
-            if isinstance(self.make, type) and issubclass(self.make, Cohort):
-                self._inner = self.make(members, data, seed, device)
-            else:
-                (params,) = members
-                self._inner = Solo(self.make(params, data, seed, device))  # type: ignore[arg-type]
+            self._inner = Spec("", learner=self.make).build(members, data, seed, device)
             held.callback(lambda: self._turn().close())
             self._held = held.pop_all()
 

@@ -96,7 +96,7 @@ class Listener:
     @staticmethod
     def bridge() -> wandb_runs.Bridge | None:
         listener = Listener._of_thread()
-        return listener and listener._wandb
+        return listener._wandb if listener else None
 
     @staticmethod
     def _receive(row: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from tuner.report_line import BARE_NUMBER
 Row = dict[str, Any]
 
 MAX_NAMES = 1000
-"""In one pass, beside the objectives."""
+"""In one pass. The objectives always have room."""
 
 _RESERVED = ("pass", "done", "diverged")
 
@@ -51,8 +51,9 @@ class Passes:
         """Take one flat row. With a `step`, later rows of that step may still join its pass."""
         if self.has_objective(row) or (step is not None and step != self._open_step):
             self.settle()
+        room = MAX_NAMES - len(self._objectives)
         for name, value in row.items():
-            if len(self.pending) < MAX_NAMES or name in self.pending or name in self._objectives:
+            if len(self.pending) < room or name in self.pending or name in self._objectives:
                 self.pending[name] = value
         self._open_step = step
         if step is None:

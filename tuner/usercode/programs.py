@@ -120,6 +120,7 @@ class ProgramLearner(Learner):
             **os.environ,
             **wandb_runs.ENVIRONMENT,
             "WANDB_MODE": "disabled",
+            "WANDB_SWEEP_ID": "tuner",
             "PATH": search_path(),
             "PWD": str(self._folder),
             "PYTHONPATH": os.pathsep.join(filter(None, python_path)),

@@ -1,5 +1,6 @@
 """Chooses whom to believe when a program reports its objective in more ways than one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ class Sources:
     """The passes come from one source alone, or each would count twice.
 
     Scripts often print a rounded value just before they log it. So a source waits while a better
-    one is in use: to the end for `tuner.report` and `wandb.log`, and for one pass otherwise.
+    one is in use: for one pass, or to the end if it is a print beside `tuner` or `wandb`.
     """
 
     def __init__(self, objectives: Sequence[str]) -> None:
@@ -62,10 +63,13 @@ class Sources:
 
     def _choose(self, ended: bool) -> None:
         in_use = [source for source in _BEST_FIRST if source in self._heard]
-        for rank, source in enumerate(in_use):
+        for source in in_use:
             passes = self._heard[source]
-            if passes.count > (0 if ended or rank == 0 else 1):
+            if ended or source == in_use[0]:
+                waits = 0.0
+            else:
+                waits = math.inf if source == PRINTED and in_use[0] in _DELIBERATE else 1
+            if passes.count > waits:
                 self._chosen = passes
-                return
-            if not ended and (source in _DELIBERATE or passes.has_objective(passes.pending)):
+            if passes.count or passes.has_objective(passes.pending):
                 return

@@ -18,6 +18,14 @@ class _Library(NamedTuple):
     set: Callable[[Any, Any], object]
 
 
+def _get_numpy(module: Any) -> Any:
+    state = module.get_state(legacy=False)
+    if "key" in state["state"]:
+        # `set_state` reads the key item by item, many times faster from a list.
+        state["state"]["key"] = state["state"]["key"].tolist()
+    return state
+
+
 def _get_torch(torch: Any) -> Any:
     on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     return torch.get_rng_state(), on_gpus
@@ -31,9 +39,7 @@ def _set_torch(torch: Any, state: Any) -> None:
 
 _LIBRARIES = {
     "random": _Library(lambda m, n: m.seed(n), lambda m: m.getstate(), lambda m, s: m.setstate(s)),
-    "numpy.random": _Library(
-        lambda m, n: m.seed(n), lambda m: m.get_state(), lambda m, s: m.set_state(s)
-    ),
+    "numpy.random": _Library(lambda m, n: m.seed(n), _get_numpy, lambda m, s: m.set_state(s)),
     "torch": _Library(lambda m, n: m.manual_seed(n), _get_torch, _set_torch),
 }
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false"}
@@ -39,6 +40,7 @@ class Bridge:
         lock(copy.deepcopy(dict(self._params)), user="sweep", _allow_val_change=True)
         run.summary = _Summary(self._summarise)
         run.log = self.log
+        run.__class__ = _with_folder(type(run))
         self._log({}, None)
         self.publish()
         return run
@@ -63,6 +65,18 @@ class Bridge:
     def _summarise(self, values: Mapping[str, Any]) -> None:
         # The summary of a logged metric is no new pass; the sweep has its own rule for that.
         self._log({name: value for name, value in values.items() if name not in self._logged}, None)
+
+
+@functools.lru_cache
+def _with_folder(run_class: type) -> type:
+    """Scripts save models in `run.dir`, which a disabled run does not make."""
+
+    def folder(run: Any) -> str:
+        path = Path("wandb", f"run-{run.id}", "files").absolute()
+        path.mkdir(parents=True, exist_ok=True)
+        return str(path)
+
+    return type(run_class.__name__, (run_class,), {"dir": property(folder)})
 
 
 class _Summary(dict):  # type: ignore[type-arg]

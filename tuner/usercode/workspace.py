@@ -40,7 +40,8 @@ class Workspace:
 
     def __enter__(self) -> Self:
         if self._entries == 0:
-            self._outer_folder = Path.cwd()
+            # A descriptor, because a worker's own folder may have been deleted under it.
+            self._outer_folder = os.open(".", os.O_RDONLY)
             os.chdir(self._folder)
             self._outer_paths, self._outer_argv = list(sys.path), sys.argv
             self._outer_variables = {name: os.getenv(name) for name in wandb_runs.ENVIRONMENT}
@@ -62,7 +63,8 @@ class Workspace:
         for name, value in self._outer_variables.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
-        os.chdir(self._outer_folder)
+        os.fchdir(self._outer_folder)
+        os.close(self._outer_folder)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

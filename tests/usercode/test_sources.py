@@ -1,0 +1,53 @@
+import pytest
+
+from tuner.usercode.sources import Sources
+
+
+def heard(*messages):
+    """The losses that are known while the program runs, and those known only at its end."""
+    sources, early = Sources(["loss"]), []
+    for source, loss in messages:
+        sources.add(source, {} if loss is None else {"loss": loss})
+        early += iter(sources.take, None)
+    sources.finish()
+    return [row["loss"] for row in early], [row["loss"] for row in iter(sources.take, None)]
+
+
+@pytest.mark.parametrize(
+    ("messages", "early", "late"),
+    [
+        ([("printed", 1), ("tensorboard", 9), ("printed", 2)], [1, 2], []),
+        ([("wandb", None), ("printed", 9), ("printed", 9), ("wandb", 1)], [1], []),
+        ([("wandb", None), ("printed", 1), ("printed", 2)], [], [1, 2]),
+        ([("wandb", None), ("tensorboard", 1), ("tensorboard", 2)], [1, 2], []),
+        ([("tensorboard", None), ("printed", 9), ("tensorboard", 1)], [1], []),
+        ([("tensorboard", None), ("printed", 1), ("printed", 2)], [1, 2], []),
+        ([("tuner", None), ("wandb", 9), ("tuner", 1), ("wandb", 9)], [1], []),
+    ],
+)
+def test_passes_come_from_the_best_source_that_gives_the_objective(messages, early, late):
+    assert heard(*messages) == (early, late)
+
+
+def test_a_missing_objective_leaves_every_name_that_did_appear():
+    sources = Sources(["loss"])
+    sources.add("wandb", {"a": 1})
+    sources.add("printed", {"b": 2})
+    sources.finish()
+    assert sources.take() == {"a": 1, "b": 2, "pass": 1}
+
+
+def test_a_second_objective_may_come_from_elsewhere():
+    sources = Sources(["loss", "seconds"])
+    sources.add("tuner", {"loss": 1})
+    assert sources.take() == {"loss": 1}
+    sources.add("printed", {"seconds": 2, "noise": 3})
+    sources.finish()
+    assert sources.take() == {"seconds": 2, "pass": 1}
+
+
+def test_names_are_capped_but_never_the_objective():
+    sources = Sources(["loss"])
+    sources.add("printed", {**dict.fromkeys(map(str, range(5000)), 0), "loss": 1})
+    row = sources.take()
+    assert (len(row), row["loss"]) == (1000, 1)
