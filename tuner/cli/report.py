@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli.arguments import Directory, remark, say
 from tuner.errors import InputError
 
 
 def report(
-    folder: Annotated[
-        str | None,
-        typer.Argument(metavar="[DIR]", help="The sweep.", show_default="the latest"),
-    ] = None,
+    directory: Directory = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The page to write.", show_default="DIR/report.html"),
@@ -27,25 +25,24 @@ def report(
     ] = None,
 ) -> None:
     """Write a sweep's report: one HTML file that works offline."""
-    from tuner import store
+    from tuner import api
     from tuner.reporting.page import write_report
-    from tuner.result import Result
 
-    result = Result(store.read(store.find(folder)))
+    result = api.load(directory)
     target = out or result.path / "report.html"
     if target.suffix.lower() not in (".html", ".htm") and target.is_file():
         raise InputError(f"{target} exists and is not an HTML file. Choose another name.")
     try:
         write_report(result, target)
-        typer.echo(target)
+        say(str(target))
         if figures:
             from tuner.reporting.figures import write_figures
 
             target = figures
             written = write_figures(result, figures)
             for path in written:
-                typer.echo(path)
+                say(str(path))
             if not written:
-                typer.echo("This sweep has nothing to draw yet.", err=True)
+                remark("This sweep has no map or curves to draw.")
     except OSError as error:
         raise InputError(f"{target}: cannot be written: {error.strerror or error}.") from None

@@ -1,0 +1,98 @@
+"""Sweep folders with known contents, written as the driver writes them but with no training."""
+
+import dataclasses
+import itertools
+import math
+import random
+
+from tuner import store
+from tuner.config import Sweep
+from tuner.records import Trial
+from tuner.result import Result
+from tuner.search.confirmation import confirm
+
+STEP = {"min": 1e-6, "max": 1e-1, "log": True}
+FILE = {
+    "name": "bowl",
+    "trainable": "train.py:fit",
+    "metric": {"name": "loss", "log": True},
+    "method": "random",
+    "trials": 60,
+    "parameters": {"lr": STEP, "lr_critic": STEP},
+}
+GRID = {
+    "method": "grid",
+    "parameters": {"lr": {"values": [1e-1, 1e-3, 1e-5]}, "lr_critic": {"values": [1e-4, 1e-3]}},
+}
+COMPARED = {
+    "trainable": ["svrg", "gtd2", "td"],
+    "parameters": {"lr": STEP, "lr_critic": {**STEP, "when": {"trainable": ["svrg", "gtd2"]}}},
+}
+TWO_GOALS = {
+    "metric": None,
+    "metrics": [{"name": "loss", "log": True}, {"name": "speed", "goal": "maximize"}],
+}
+MARKUP = '</script><img src=x onerror="document.title=1"><a href="x.html">$\\bad{%{x}|_$</a>'
+HOSTILE = {
+    "name": MARKUP,
+    "metric": {"name": f"m{MARKUP}"},
+    "parameters": {
+        "lr": STEP,
+        "<b>k</b>$^$": {"values": ["<a href='x'>y</a>", MARKUP, "$\\no$ 学"]},
+    },
+}
+
+
+def final_loss(params):
+    """A bowl with its bottom, 1e-6, where both step sizes are 1e-3."""
+    steps = params["lr"], params.get("lr_critic", 1e-2)
+    return 1e-6 * 10 ** min(5.9, sum((math.log10(step) + 3) ** 2 for step in steps))
+
+
+def bowl(sweep, run, passes):
+    """`run` with its outcome: it diverges above a step size of 0.02, and fails below 2e-6."""
+    end = final_loss(run.params) * (1 + run.seed % 7 / 10)
+    state, reason = "complete", None
+    if run.params["lr"] > 0.02:
+        state, reason, end, passes = "diverged", f"loss reached {run.number + 2}e9", 1e9, 2
+    elif run.params["lr"] < 2e-6:
+        return dataclasses.replace(run, state="failed", reason=f"ValueError: {MARKUP}")
+    elif end > 0.1 and sweep.settings.method != "grid":
+        state, passes = "pruned", 2
+    speed = math.log10(run.params["lr"]) + 7
+    history = [
+        {"pass": n, sweep.objective.name: end ** (n / passes), "speed": speed}
+        for n in range(passes + 1)
+    ]
+    values = None if reason else [end, speed][: len(sweep.objectives)]
+    outcome = {"state": state, "reason": reason, "values": values, "passes": passes}
+    return dataclasses.replace(run, **outcome, initial=1.0, history=history)
+
+
+def open_folder(path, **keys):
+    sweep = Sweep.restore({k: v for k, v in {**FILE, **keys}.items() if v is not None})
+    return store.Writer(store.Folder.create("", path), (sweep, {"versions": {"tuner": "0.1"}}))
+
+
+def record(writer, run):
+    writer.start(run)
+    if run.history:
+        writer.passes(run.id, 0, run.history)
+    if run.state != "running":
+        writer.end(run, len(run.history), 0.0)
+
+
+def make(path, count=60, passes=8, outcome=bowl, **keys):
+    """The result of a finished sweep of `FILE`, with `keys` replaced."""
+    with open_folder(path, **keys) as writer:
+        sweep, rng = writer.stored.sweep, random.Random(1)
+        draws = (sweep.space.draw(rng) for _ in itertools.count())
+        points = sweep.space.grid() if sweep.settings.method == "grid" else draws
+        runs = [Trial(n, params, 0) for n, params in zip(range(count), points, strict=False)]
+        while runs:
+            for run in runs:
+                record(writer, outcome(sweep, run, passes))
+            runs = confirm(sweep, writer.stored.runs)[1]
+        writer.finish("finished", None)
+        writer.commit()
+    return Result(store.read(writer.folder))

@@ -1,0 +1,103 @@
+"""The objective against the parameters: the stability map, and a slice along each."""
+
+import re
+from collections.abc import Sequence
+
+from tuner.config.domains import Choices, Interval
+from tuner.config.space import Dimension
+from tuner.records import Trial
+from tuner.reporting.charts.model import Chart
+from tuner.reporting.charts.sensitivity import Table, tabulate
+from tuner.reporting.charts.view import View, sampled_note
+from tuner.reporting.charts.words import label, number
+
+MOST_SLICES = 24
+_MAP_DOTS = 3000
+_SLICE_DOTS = 6000  # in all slices together
+_STEP_SIZE = re.compile(r"(^|[._-])(sigma|lr|alpha|eta|learning.?rate|step.?size)($|[._-])", re.I)
+
+
+def stability_maps(view: View) -> dict[str, Chart | Table]:
+    """One for each compared learner, by its name, or else one under ""."""
+    maps: dict[str, Chart | Table] = {}
+    for learner, trials in view.by_learner.items():
+        searched = [
+            dimension
+            for dimension in view.sweep.space.searched
+            if not (learner and dimension.name == "trainable") and view.having([dimension], trials)
+        ]
+        if not searched:
+            continue
+        chosen = _axes(view, searched, trials)
+        shown, others = view.having(chosen, trials), len(searched) > len(chosen)
+        suffix = f": {label(learner)}" if learner else ""
+        table = tabulate(view, f"Sensitivity table{suffix}", chosen, shown, others)
+        title, most = f"Stability map{suffix}", _MAP_DOTS // len(view.by_learner)
+        if table:
+            maps[learner] = table
+        elif chosen[1:]:
+            maps[learner] = _map(view, title, chosen, shown, others, most)
+        else:
+            maps[learner] = _slice(view, title, chosen[0], shown, most, 1.0)
+    return maps
+
+
+def slices(view: View, importance: dict[str, float]) -> list[Chart]:
+    searched = sorted(view.sweep.space.searched, key=lambda d: -importance.get(d.name, 0))
+    del searched[MOST_SLICES:]
+    most = min(1000, _SLICE_DOTS // max(len(searched), 1))
+    return [
+        _slice(view, label(dimension.name), dimension, trials, most, 0.8)
+        for dimension in searched
+        if (trials := view.having([dimension], view.ordered))
+    ]
+
+
+def _axes(view: View, searched: Sequence[Dimension], trials: Sequence[Trial]) -> list[Dimension]:
+    """Step sizes first, then whatever is on a log scale, then other ranges."""
+
+    def rank(dimension: Dimension) -> tuple[bool, ...]:
+        log = isinstance(dimension.domain, Interval) and dimension.domain.range.log
+        listed = isinstance(dimension.domain, Choices)
+        return not _STEP_SIZE.search(dimension.name), not log, listed
+
+    # The best trial has to be on the map, so only its parameters will do.
+    own = [dimension for dimension in searched if view.having([dimension], trials[:1])]
+    chosen = sorted(own or searched[:1], key=rank)[:2]
+    return [dimension for dimension in searched if dimension in chosen]
+
+
+def _map(
+    view: View,
+    title: str,
+    pair: Sequence[Dimension],
+    trials: Sequence[Trial],
+    others: bool,
+    most: int,
+) -> Chart:
+    (x_axis, x), (y_axis, y) = (view.placer(dimension, trials) for dimension in pair)
+    valued = any(trial.values for trial in trials)
+    caption = "Each mark is a trial." + " Darker is better." * valued
+    if any(trial.state == "pruned" for trial in trials):
+        caption += " A pruned one has the colour of its value when it was stopped."
+    caption += " Other parameters vary too." * others + sampled_note(len(trials), most)
+    marks = view.dots(trials, x, y, most=most, shaded=True)
+    return Chart(title, x_axis, y_axis, marks, caption, view.values.key if valued else None)
+
+
+def _slice(
+    view: View, title: str, dimension: Dimension, trials: Sequence[Trial], most: int, scale: float
+) -> Chart:
+    values = view.values
+    axis, x = view.placer(dimension, trials)
+
+    def y(trial: Trial) -> float:
+        return values.pin(trial.values[0]) if trial.values else values.beyond(0.08)
+
+    caption = "One parameter at a time, while any others vary."
+    if not all(trial.values for trial in trials):
+        caption += " Trials with no value lie along the edge."
+    if values.clipped:
+        caption += f" Values worse than {number(values.worst)} are drawn at that level."
+    marks = view.dots(trials, x, y, most=most, scale=scale)
+    return Chart(title, axis, values.axis(0.13), marks, caption + sampled_note(len(trials), most))

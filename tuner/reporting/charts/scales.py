@@ -1,0 +1,139 @@
+"""Where a parameter's value lies on an axis, and where an objective's lies on an axis or ramp."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.config import Objective
+from tuner.config.document import canonical
+from tuner.config.domains import Choices, Interval, Shaped
+from tuner.config.space import Dimension
+from tuner.records import Trial
+from tuner.reporting.charts.model import Axis, Key, Tick
+from tuner.reporting.charts.words import is_number, label, number
+
+_MARGIN = 0.05
+_MOST_TICKS = 12
+_HUGE = 1e300  # a margin beyond this would overflow
+
+
+def wants_log(objective: Objective, values: Sequence[float]) -> bool:
+    """Declared so, or spanning three decades. A declared one may touch zero when it converges."""
+    if not values or min(values) < 0 or max(values) == 0:
+        return False
+    return objective.log or 0 < min(values) <= max(values) / 1000
+
+
+def padded(low: float, high: float, log: bool, margin: float = _MARGIN) -> tuple[float, float]:
+    if log:
+        ends = padded(math.log10(low), math.log10(high), False, margin)
+        return 10 ** max(ends[0], -323), 10 ** min(ends[1], 308)
+    low, high = (min(max(end, -_HUGE), _HUGE) for end in (low, high))
+    pad = (high - low) * margin or abs(low) * margin or 0.5
+    return low - pad, high + pad
+
+
+def levels(dimension: Dimension, seen: Sequence[Any]) -> list[Any]:
+    """The distinct values: numbers in order, and others as the file lists them."""
+    listed = dimension.domain.values if isinstance(dimension.domain, Choices) else ()
+    values = list({canonical(value): value for value in (*listed, *seen)}.values())
+    return sorted(values) if all(map(is_number, values)) else values
+
+
+class ParameterScale:
+    def __init__(self, dimension: Dimension, seen: Sequence[Any]) -> None:
+        domain, title = dimension.domain, label(dimension.name)
+        self._places: dict[str, int] = {}
+        self._zero = 0.0
+        if isinstance(domain, Choices):
+            values = levels(dimension, seen)
+            self._places = {canonical(value): place for place, value in enumerate(values)}
+            ticks = [(place, label(value, 16)) for place, value in enumerate(values)]
+            self.axis = Axis(title, False, (-0.6, len(values) - 0.4), _sparse(ticks))
+            return
+        if isinstance(domain, Interval):
+            log, span = domain.range.log, [domain.range.low, domain.range.high, *seen]
+        else:
+            log, span = isinstance(domain, Shaped) and domain.kind == "log_normal", [*seen]
+        log = log and max(span) > 0
+        low, high, marked = min(span), max(span), []
+        if log and low <= 0:  # zero gets a place of its own, a decade below the rest
+            first = math.floor(math.log10(min(value for value in span if value > 0)))
+            low = self._zero = 10.0 ** (first - 1)
+            decades = (10.0**power for power in range(first, math.floor(math.log10(high)) + 1))
+            marked = _sparse([(low, "0"), *((decade, number(decade)) for decade in decades)])
+        self.axis = Axis(title, log, padded(low, high, log), marked)
+
+    def place(self, value: Any, trial: int) -> float:
+        """Trials with the same choice are spread a little, each always by the same amount."""
+        if self._places:
+            return self._places[canonical(value)] + 0.4 * (trial * 0.618034 % 1 - 0.5)
+        return float(value or self._zero)
+
+
+class ValueScale:
+    """From the best value to a bad one. A few trials that blew up would flatten all the rest."""
+
+    def __init__(self, objective: Objective, trials: Sequence[Trial], index: int = 0) -> None:
+        self.objective = objective
+        values = sorted((t.values[index] for t in trials if t.values), key=objective.loss) or [0.0]
+        self.best = values[0]
+        self.worst = values[int(0.97 * len(values)) if len(values) > 50 else -1]
+        starts = [t.initial for t in trials if t.initial is not None and index == 0]
+        start = max(starts, key=objective.loss, default=self.best)
+        if objective.loss(self.best) < objective.loss(start) < objective.loss(self.worst):
+            self.worst = start
+        self.clipped = self.worst != values[-1]
+        self.log = wants_log(objective, [self.best, self.worst])
+        ends = [end for end in (self.best, self.worst, *values) if end > 0 or not self.log]
+        self._low = min(ends) if self.log and 0 in (self.best, self.worst) else min(ends[:2])
+        self._high = max(self.best, self.worst)
+
+    def pin(self, value: float) -> float:
+        return min(max(value, self._low), self._high)
+
+    def shade(self, value: float) -> float:
+        scale = math.log if self.log else lambda v: v / 2
+        span = scale(self._high) - scale(self._low)
+        if not span:
+            return 0.0
+        share = (scale(self.pin(value)) - scale(self._low)) / span
+        return share if self.objective.goal == "minimize" else 1 - share
+
+    def axis(self, margin: float = _MARGIN) -> Axis:
+        limits = padded(self._low, self._high, self.log, margin)
+        return Axis(label(self.objective.name), self.log, limits)
+
+    def beyond(self, margin: float) -> float:
+        """A place past the worst value, for trials that have none."""
+        return padded(self._low, self._high, self.log, margin)[self.objective.goal == "minimize"]
+
+    @property
+    def key(self) -> Key:
+        ticks = [(self.shade(value), number(value, 6)) for value in self._round_values()]
+        if len(ticks) < 2:
+            ticks = [(self.shade(value), number(value, 4)) for value in {self._low, self._high}]
+        return Key(label(self.objective.name), sorted(_sparse(ticks, 5)))
+
+    def _round_values(self) -> list[float]:
+        low, high = self._low, self._high
+        if self.log:
+            powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
+            return [10.0**power for power in powers]
+        if not 1e-300 < high - low < _HUGE:
+            return []
+        unit = 10.0 ** math.floor(math.log10((high - low) / 3))
+        step = next(unit * m for m in (1, 2, 5, 10) if (high - low) / (unit * m) <= 5)
+        return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def sample(trials: Sequence[Trial], most: int) -> list[Trial]:
+    """At most `most`, in their order, and the same ones every time."""
+    if len(trials) <= most:
+        return list(trials)
+    return [trials[i] for i in sorted(random.Random(0).sample(range(len(trials)), most))]
+
+
+def _sparse(ticks: Sequence[Tick], most: int = _MOST_TICKS) -> list[Tick]:
+    return list(ticks[:: math.ceil(len(ticks) / most) or 1])

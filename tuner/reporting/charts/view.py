@@ -1,0 +1,114 @@
+"""What all of a sweep's charts share: the order of its trials, their marks and their scale."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from tuner.config.space import Dimension, Flat
+from tuner.records import State, Trial
+from tuner.reporting.charts import model
+from tuner.reporting.charts.scales import ParameterScale, ValueScale, sample
+from tuner.reporting.charts.words import label, number
+from tuner.result import Result
+from tuner.search.ranking import losses
+
+_STYLES: dict[State, tuple[model.Shape, str, float]] = {
+    "running": ("diamond", "#8a93a3", 7),
+    "failed": ("square", "#b9770e", 7),
+    "diverged": ("cross", model.RED, 7),
+    "pruned": ("circle", "#9aa3b2", 7),
+    "complete": ("dot", model.ACCENT, 9),
+}
+_MOST_NOTED = 6
+
+
+class View:
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.sweep = result.sweep
+        self.flats: dict[int, Flat] = {
+            trial.number: self.sweep.space.flatten(trial.params) for trial in result.records
+        }
+        self.values = ValueScale(self.sweep.objective, result.records)
+
+    @cached_property
+    def ordered(self) -> list[Trial]:
+        """Every trial, best first: the complete, then the pruned by how far they got."""
+        states = ("pruned", "running", "diverged", "failed")
+        rest = sorted(
+            (trial for trial in self.result.records if trial.state != "complete"),
+            key=lambda t: (states.index(t.state), -t.passes, losses(self.sweep.objectives, t)),
+        )
+        return self.result.ranking + rest
+
+    @cached_property
+    def by_learner(self) -> dict[str, list[Trial]]:
+        """Each compared learner's trials, best first; or else all trials, under ""."""
+        compared = isinstance(self.sweep.settings.trainable, list)
+        groups: dict[str, list[Trial]] = {}
+        for trial in self.ordered:
+            groups.setdefault(str(trial.params["trainable"]) if compared else "", []).append(trial)
+        return groups
+
+    def having(self, dimensions: Sequence[Dimension], trials: Sequence[Trial]) -> list[Trial]:
+        names = {dimension.name for dimension in dimensions}
+        return [trial for trial in trials if names <= self.flats[trial.number].keys()]
+
+    def placer(
+        self, dimension: Dimension, trials: Sequence[Trial]
+    ) -> tuple[model.Axis, Callable[[Trial], float]]:
+        def value(trial: Trial) -> object:
+            return self.flats[trial.number][dimension.name]
+
+        scale = ParameterScale(dimension, list(map(value, trials)))
+        return scale.axis, lambda trial: scale.place(value(trial), trial.number)
+
+    def dots(
+        self,
+        trials: Sequence[Trial],
+        x: Callable[[Trial], float],
+        y: Callable[[Trial], float],
+        *,
+        most: int,
+        shaded: bool = False,
+        scale: float = 1.0,
+    ) -> list[model.Mark]:
+        """A mark for each outcome, and a ring for the winner. `trials` come best first."""
+        shown = [*trials[: most // 20], *sample(trials[most // 20 :], most - most // 20)]
+        scale *= 0.65 if len(shown) > 600 else 1
+        marks: list[model.Mark] = []
+        for state, (shape, colour, size) in _STYLES.items():
+            if own := [trial for trial in reversed(shown) if trial.state == state]:
+                places = [x(t) for t in own], [y(t) for t in own]
+                mark = model.Dots(
+                    state, *places, [*map(self.note, own)], shape, colour, size * scale
+                )
+                if shaded and all(trial.values for trial in own):
+                    shades = [self.values.shade(t.values[0]) for t in own if t.values]
+                    mark = dataclasses.replace(mark, shades=shades, colour=model.RAMP[2])
+                marks.append(mark)
+        best = self.result.best
+        if best and trials and trials[0] is best and not self.sweep.objectives[1:]:
+            place, size = ([x(best)], [y(best)]), 10 + 11 * scale
+            marks.append(
+                model.Dots("winner", *place, [self.note(best)], "ring", model.WINNER, size)
+            )
+        return marks
+
+    def note(self, trial: Trial) -> str:
+        """What the pointer shows."""
+        flat, stopped = self.flats[trial.number], trial.state != "complete"
+        when = f" at pass {number(trial.passes)}" if stopped else ""
+        values = zip(self.sweep.objectives, trial.values or (), strict=False)
+        lines = [(objective.name, value) for objective, value in values]
+        lines += [(name, flat[name]) for name in self._searched if name in flat]
+        facts = (f"{label(name, 24)}: {label(value, 24)}" for name, value in lines[:_MOST_NOTED])
+        return "\n".join([f"Trial {trial.number}, {trial.state}{when}", *facts])
+
+    @cached_property
+    def _searched(self) -> list[str]:
+        return [dimension.name for dimension in self.sweep.space.searched]
+
+
+def sampled_note(count: int, most: int) -> str:
+    return f" Shows the best and a sample: {most:,} of {count:,} trials." if count > most else ""

@@ -1,0 +1,148 @@
+"""The map and the curves for a paper: PDF and PNG by matplotlib, tables as LaTeX and Markdown."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+
+from tuner.reporting.charts import model
+from tuner.reporting.charts.curves import learning_curves
+from tuner.reporting.charts.maps import stability_maps
+from tuner.reporting.charts.search import pareto_fronts
+from tuner.reporting.charts.sensitivity import Table
+from tuner.reporting.charts.view import View
+from tuner.result import Result
+
+_STYLE: Any = {
+    "font.size": 8.5,
+    "pdf.fonttype": 42,  # conferences refuse the default, Type 3
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "grid.color": "#e9ecf1",
+    "grid.linewidth": 0.5,
+}
+_INCHES = (5.5, 3.9)  # as wide as the text of a one-column paper
+_POINTS_A_PIXEL = 0.62
+_MARKERS = {"cross": "x", "square": "s", "diamond": "D"}
+
+
+def write_figures(result: Result, folder: Path) -> list[Path]:
+    """Returns the files that were written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    # matplotlib warns of each letter that its font lacks.
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        for kind, suffix, chart in _charts(View(result)):
+            figure = Figure(figsize=_INCHES, layout="constrained")
+            axes = figure.add_subplot()
+            if isinstance(chart, Table):
+                _draw_table(axes, chart)
+                for ending, text in (("tex", chart.latex()), ("md", chart.markdown())):
+                    written.append(folder / f"sensitivity{suffix}.{ending}")
+                    written[-1].write_text(text, encoding="utf-8")
+            else:
+                _draw_chart(axes, chart)
+            if chart.key:
+                _draw_key(axes, chart.key)
+            for ending in ("pdf", "png"):
+                written.append(folder / f"{kind}{suffix}.{ending}")
+                figure.savefig(written[-1], dpi=240)
+    return written
+
+
+def _charts(view: View) -> Iterator[tuple[str, str, model.Chart | Table]]:
+    for learner, chart in stability_maps(view).items():
+        yield "stability-map", "-" * bool(learner) + re.sub(r"\W+", "-", learner)[-80:], chart
+    if curves := learning_curves(view, view.sweep.objective):
+        yield "curves", "", curves
+    for index, front in enumerate(pareto_fronts(view), 1):
+        yield "pareto-front", f"-{index}" * (index > 1), front
+
+
+def _plain(text: str) -> str:
+    """Between dollar signs, matplotlib would read a formula."""
+    return text.replace("$", r"\$")
+
+
+def _draw_chart(axes: Axes, chart: model.Chart) -> None:
+    for name, axis in (("x", chart.x), ("y", chart.y)):
+        settings: dict[str, Any] = {"scale": "log" if axis.log else "linear"}
+        if axis.ticks:
+            settings["ticks"] = [place for place, _ in axis.ticks]
+            settings["ticklabels"] = [_plain(text) for _, text in axis.ticks]
+        for key, value in {**settings, "label": _plain(axis.title), "lim": axis.limits}.items():
+            axes.set(**{name + key: value})
+    axes.grid()
+    handles = [(_draw_mark(axes, mark), _plain(mark.name)) for mark in chart.marks]
+    if named := [pair for pair in reversed(handles) if pair[1]]:
+        axes.figure.legend(
+            *zip(*named, strict=True),
+            loc="outside upper center",
+            ncols=len(named) if len(named) < 6 else 4,
+            frameon=False,
+            columnspacing=1.3,
+            handletextpad=0.4,
+        )
+
+
+def _draw_mark(axes: Axes, mark: model.Mark) -> Any:
+    """Returns what stands for it in the legend."""
+    if isinstance(mark, model.Band):
+        return axes.fill_between(mark.x, mark.low, mark.high, color=mark.colour, alpha=0.18, lw=0)
+    if isinstance(mark, model.Line):
+        x, y = ([math.nan if v is None else v for v in values] for values in (mark.x, mark.y))
+        width, order = mark.width * _POINTS_A_PIXEL, 0.9 if mark.backdrop else 2
+        return axes.plot(x, y, color=mark.colour, lw=width, zorder=order)[0]
+    marker, size = _MARKERS.get(mark.shape, "o"), mark.size * _POINTS_A_PIXEL
+    colours = [model.ramp_colour(shade) for shade in mark.shades] or mark.colour
+    width = {"ring": 1.5, "circle": 0.8, "cross": 0.9}.get(mark.shape, 0.3)
+    hollow = mark.shape in ("circle", "ring", "square", "diamond")
+    style: dict[str, Any] = {"facecolors": "none", "edgecolors": colours}
+    if not hollow:
+        style = {"c": colours} | ({"edgecolors": "white"} if mark.shape == "dot" else {})
+    axes.scatter(mark.x, mark.y, size**2, marker=marker, linewidths=width, zorder=3, **style)
+    face = "none" if hollow else mark.colour
+    return Line2D(
+        [], [], ls="", marker=marker, ms=min(size, 8), mfc=face, mec=mark.colour, mew=width
+    )
+
+
+def _draw_table(axes: Axes, table: Table) -> None:
+    rows, columns = len(table.rows), len(table.columns)
+    size = max(_INCHES[0], 1.6 + 0.62 * columns), max(2.2, 0.8 + 0.32 * rows)
+    axes.figure.set(size_inches=size)
+    for y, cells in enumerate(table.cells):
+        for x, cell in enumerate(cells):
+            background, ink = cell.colours
+            axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fc=background, ec="white", lw=1.5))
+            weight = "bold" if cell.winner else "normal"
+            axes.text(x, y, cell.text, color=ink, ha="center", va="center", size=7.5, weight=weight)
+            if cell.winner:
+                ring = Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, ec=model.WINNER, lw=2)
+                axes.add_patch(ring).set(zorder=3, clip_on=False)
+    axes.set_xticks(range(columns), map(_plain, table.columns))
+    axes.set_yticks(range(rows), map(_plain, table.rows))
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
+    axes.set(xlabel=_plain(table.column_name), ylabel=_plain(table.row_name))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _draw_key(axes: Axes, key: model.Key) -> None:
+    shades = ScalarMappable(Normalize(0, 1), LinearSegmentedColormap.from_list("", model.RAMP))
+    bar = axes.figure.colorbar(shades, ax=axes, label=_plain(key.title), aspect=28, pad=0.02)
+    bar.set_ticks([place for place, _ in key.ticks], labels=[text for _, text in key.ticks])
+    bar.ax.spines[:].set_visible(False)

@@ -1,0 +1,72 @@
+"""Charts as plotly.js takes them. Legends and colour keys are HTML, which wraps on a phone."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.reporting.charts import model
+
+_SYMBOLS = {
+    "dot": "circle",
+    "circle": "circle-open",
+    "ring": "circle-open",
+    "cross": "x-thin-open",
+    "square": "square-open",
+    "diamond": "diamond-open",
+}
+
+
+def plot(chart: model.Chart) -> dict[str, Any]:
+    return {
+        "data": [trace for mark in chart.marks for trace in _traces(mark)],
+        "layout": {"xaxis": _axis(chart.x), "yaxis": _axis(chart.y)},
+    }
+
+
+def _text(words: str) -> str:
+    """plotly.js reads some HTML tags in labels, links among them."""
+    return html.escape(words, quote=False).replace("\n", "<br>")
+
+
+def _short(values: Sequence[float | None]) -> list[float | None]:
+    return [None if value is None else float(f"{value:.7g}") for value in values]
+
+
+def _axis(axis: model.Axis) -> dict[str, Any]:
+    layout: dict[str, Any] = {
+        "title": {"text": _text(axis.title), "standoff": 8},
+        "type": "log" if axis.log else "linear",
+    }
+    if axis.limits:
+        low, high = layout["range"] = [math.log10(end) if axis.log else end for end in axis.limits]
+        if axis.log and high - low > 2:
+            layout |= {"dtick": math.ceil((high - low) / 7), "minexponent": 0}
+    if axis.ticks:
+        layout["tickvals"] = [place for place, _ in axis.ticks]
+        layout["ticktext"] = [_text(text) for _, text in axis.ticks]
+    return layout
+
+
+def _traces(mark: model.Mark) -> list[dict[str, Any]]:
+    trace: dict[str, Any] = {"x": _short(mark.x), "mode": "lines", "hoverinfo": "skip"}
+    if isinstance(mark, model.Band):
+        edge = {**trace, "line": {"width": 0}}
+        fill = {"fill": "tonexty", "fillcolor": f"{mark.colour}30"}
+        return [{**edge, "y": _short(mark.low)}, {**edge, "y": _short(mark.high), **fill}]
+    trace["y"] = _short(mark.y)
+    if isinstance(mark, model.Line):
+        shape = "hv" if mark.steps else "linear"
+        trace["line"] = {"color": mark.colour, "width": mark.width, "shape": shape}
+        if not mark.backdrop:
+            trace |= {"hoverinfo": "text+x+y", "text": _text(mark.name)}
+        return [trace]
+    outline = {"width": {"ring": 2.5, "dot": 0.6}.get(mark.shape, 1.4), "color": "#fff"}
+    marker = {
+        "symbol": _SYMBOLS[mark.shape],
+        "size": mark.size,
+        "color": [model.ramp_colour(shade) for shade in mark.shades] or mark.colour,
+        "line": outline,
+    }
+    notes = list(map(_text, mark.notes))
+    return [{**trace, "mode": "markers", "marker": marker, "hoverinfo": "text", "text": notes}]
