@@ -1,0 +1,45 @@
+"""Hyperparameter search on Ray Tune and Optuna.
+
+Names are imported on first use, so that a training script's `import tuner` takes milliseconds.
+"""
+
+import importlib
+
+TYPE_CHECKING = False  # importing `typing` would triple the time
+if TYPE_CHECKING:
+    from tuner.api import load, resume, run, sweep
+    from tuner.errors import InputError, Interrupted, TunerError
+    from tuner.records import Trial
+    from tuner.report_line import report
+    from tuner.result import Result
+
+__all__ = [
+    "InputError",
+    "Interrupted",
+    "Result",
+    "Trial",
+    "TunerError",
+    "load",
+    "report",
+    "resume",
+    "run",
+    "sweep",
+]
+
+_HOMES = {
+    **dict.fromkeys(("load", "resume", "run", "sweep"), "api"),
+    **dict.fromkeys(("InputError", "Interrupted", "TunerError"), "errors"),
+    "Result": "result",
+    "Trial": "records",
+    "report": "report_line",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tuner.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -118,6 +118,12 @@ class Result:
             )
         return found
 
+    def failure(self, trial: Trial) -> str:
+        """Why `trial` failed, with its traceback if it raised."""
+        _, heading, trace = self.stored.folder.read_output(trial.id).rpartition("Traceback (most")
+        shown = f"\n{heading}{trace[-4000:]}" if heading and "\n" not in str(trial.reason) else ""
+        return f"Trial {trial.number}: {trial.reason}{shown}".rstrip()
+
     @cached_property
     def trials(self) -> "pd.DataFrame":
         """One row a trial, with a column for each parameter."""

@@ -32,9 +32,9 @@ def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Sweep:
-    """Read and check a sweep file, a shipped one by name, or a dict. Raises `InputError`."""
-    document, folder, default_name = _open(source)
+def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str = "sweep") -> Sweep:
+    """Read and check a sweep file, a shipped one by name, or a dict, which errors call `name`."""
+    document, folder, default_name = _open(source, name)
     content = document.content
     if not isinstance(content, dict):
         advice = " Keep one of its configurations." if isinstance(content, list) else ""
@@ -77,9 +77,9 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Sweep:
     return dataclasses.replace(sweep, trainable=given, warnings=warnings)
 
 
-def _open(source: Source) -> tuple[Document, Path, str | None]:
+def _open(source: Source, dict_name: str) -> tuple[Document, Path, str | None]:
     if isinstance(source, Mapping):
-        return from_python(dict(source), "sweep"), Path.cwd(), None
+        return from_python(dict(source), dict_name), Path.cwd(), None
     path = Path(source)
     if path.is_file() or (path.exists() and not path.is_dir()):
         return read(path, str(path)), path.absolute().parent, path.stem

@@ -59,11 +59,13 @@ class Cluster:
                 process.kill()
 
 
-def start_ray(address: str | None = None, **options: Any) -> Cluster:
+def start_ray(
+    address: str | None = None, labels: dict[str, str] | None = None, **options: Any
+) -> Cluster:
     """Use this process's Ray, or join the one at `address`, or else start one on this machine.
 
     A Ray started here listens on loopback only and contacts nothing outside the machine.
-    `options` go to `ray.init`.
+    `labels` describe the job in the dashboard, and `options` go to `ray.init`.
     """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return Cluster(dashboard=None, owned=False)
@@ -73,6 +75,7 @@ def start_ray(address: str | None = None, **options: Any) -> Cluster:
         os.environ.update(_LOCAL_ENVIRONMENT)
     import ray
 
+    options.setdefault("job_config", ray.job_config.JobConfig(metadata=labels))
     with _signal_handlers_kept():
         if address is None:
             with _confined(started):

@@ -10,9 +10,9 @@ import optuna
 from optuna import distributions, samplers
 from optuna.trial import TrialState
 
-from tuner.config import Params, Sweep
+from tuner.config import Params, Space, Sweep
 from tuner.config.document import canonical
-from tuner.config.domains import Axis, Labels
+from tuner.config.domains import Axis, Choices, Interval, Labels
 from tuner.records import Trial
 from tuner.search.ranking import losses
 
@@ -28,6 +28,20 @@ def distribution(axis: Axis) -> distributions.BaseDistribution:
             int(axis.low), int(high), axis.log, int(axis.step or 1)
         )
     return distributions.FloatDistribution(axis.low, high, axis.log, axis.step)
+
+
+def plain_distributions(space: Space) -> dict[str, distributions.BaseDistribution]:
+    """A distribution for each parameter, for a space simple enough to need nothing else."""
+    plain: dict[str, distributions.BaseDistribution] = {}
+    for dimension in space.dimensions:
+        domain = dimension.domain
+        if isinstance(domain, Choices) and not dimension.when:
+            plain[dimension.name] = distributions.CategoricalDistribution(domain.values)
+        elif isinstance(domain, Interval) and not (dimension.when or domain.q or domain.or_zero):
+            plain[dimension.name] = distribution(domain.range)
+        else:
+            raise ValueError(f"One Optuna distribution cannot describe {dimension.name}.")
+    return plain
 
 
 @contextlib.contextmanager

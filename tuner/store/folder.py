@@ -79,6 +79,12 @@ class Folder:
     def output(self, run: str) -> Path:
         return self.path / "logs" / f"trial-{run}.log"
 
+    def read_output(self, run: str) -> str:
+        """What `run` printed."""
+        with contextlib.suppress(FileNotFoundError):
+            return self.output(run).read_text(errors="replace")
+        return ""
+
     def holds_sweep(self) -> bool:
         return self.log.is_file() or self.header.is_file()
 
@@ -86,12 +92,12 @@ class Folder:
         """What was saved when `run` ended, if it is still kept and whole."""
         return _whole(self.checkpoints / f"{run}.npz")
 
-    def latest_checkpoint(self, run: str, rows: int) -> tuple[int, bytes] | None:
-        """The last that the unfinished `run` saved within its first `rows` rows, with its row."""
+    def latest_checkpoint(self, run: str, rows: int) -> bytes | None:
+        """The last that the unfinished `run` saved within its first `rows` rows."""
         saved = [int(p.stem.split("@")[1]) for p in self.checkpoints.glob(f"{run}@*.npz")]
         for row in sorted((row for row in saved if row <= rows), reverse=True):
             if content := _whole(self.checkpoints / f"{run}@{row}.npz"):
-                return row, content
+                return content
         return None
 
 

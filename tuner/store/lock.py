@@ -6,11 +6,12 @@ import socket
 import time
 from typing import BinaryIO
 
-from tuner.errors import InputError
+from tuner.errors import InputError, TunerError
 from tuner.store.folder import Folder
 
 # `is_held` takes the lock for an instant, which must not turn a writer away.
 _TRIES = 10
+_STOP_SECONDS = 120
 
 
 def acquire(folder: Folder) -> tuple[BinaryIO, str]:
@@ -41,6 +42,25 @@ def is_held(folder: Folder) -> bool:
             return not _try(file, fcntl.LOCK_SH)
     except OSError:
         return False
+
+
+def request_stop(folder: Folder) -> bool:
+    """Ask the sweep to stop, and wait until it has. False if it was not running.
+
+    A file, unlike a signal, reaches a sweep in a notebook, in a container or on another machine.
+    """
+    if not is_held(folder):
+        return False
+    try:
+        folder.stop_request.touch()
+    except OSError as error:
+        raise TunerError(f"Cannot ask {folder} to stop: {error.strerror}.") from None
+    give_up = time.monotonic() + _STOP_SECONDS
+    while is_held(folder):
+        if time.monotonic() > give_up:
+            raise TunerError(f"{folder} was asked to stop {_STOP_SECONDS} s ago, and still runs.")
+        time.sleep(0.1)
+    return True
 
 
 def _try(file: BinaryIO, mode: int) -> bool:

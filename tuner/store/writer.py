@@ -8,7 +8,7 @@ import math
 import os
 import time
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from tuner.config import Sweep
 from tuner.config.document import to_yaml
@@ -35,6 +35,7 @@ class Writer:
             if new:
                 self._write_header(*new)
             self.stored = read(folder)
+            self._rows = {id: len(run.history) for id, run in self.stored.runs.items()}
             self._log = undo.enter_context(folder.log.open("a+b", buffering=0))
             if self._drop_torn_record():
                 self.stored.notes.append(f"{folder.log}: the last record was torn, and is dropped.")
@@ -54,7 +55,12 @@ class Writer:
     def start(self, run: Trial) -> Trial:
         """Returns the record that later events will update."""
         self._add("start", number=run.number, phase=run.phase, seed=run.seed, params=run.params)
+        self._rows[run.id] = 0
         return self.stored.runs[run.id]
+
+    def rows(self, run: str) -> int:
+        """How many rows of history `run` has."""
+        return self._rows[run]
 
     def passes(self, run: str, first: int, rows: Sequence[Row]) -> None:
         """`rows` replace the history of `run` from index `first` on."""
@@ -63,6 +69,7 @@ class Writer:
             event = {"event": "passes", "run": run, "from": first, "keys": keys, "rows": block}
             self._waiting.append(_ENCODER.encode(event))
             first += len(block)
+        self._rows[run] = first
         self.stored.runs[run].passes = rows[-1]["pass"]
 
     def end(self, run: Trial, rows: int, clock: float) -> Trial:
@@ -120,6 +127,11 @@ class Writer:
             unfinished = name in self.stored.runs and self.stored.runs[name].state == "running"
             if not (unfinished if midway else name in runs):
                 path.unlink()
+
+    def open_chatter(self) -> TextIO:
+        """Ray's log, for appending."""
+        with self._disk():
+            return self.folder.ray_log.open("a", errors="replace")
 
     def best(self, text: str) -> None:
         with self._disk():

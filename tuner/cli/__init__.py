@@ -1,0 +1,39 @@
+"""The `tuner` command."""
+
+import os
+import sys
+
+import typer
+
+from trainables import DataError, SettingError
+from tuner.cli import catalogue, data, inspecting, report, running
+from tuner.errors import InputError, TunerError
+from tuner.reporting.tables import printable
+
+app = typer.Typer(
+    help="Hyperparameter search on Ray Tune and Optuna. Try: tuner sweep svrg.yaml",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(running.sweep, catalogue.check, running.run, running.resume, running.stop),
+    *(inspecting.status, inspecting.trials, inspecting.logs, inspecting.export, report.report),
+    *(catalogue.trainables, catalogue.init),
+):
+    app.command()(command)
+app.command("list")(inspecting.list_sweeps)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    """Exit codes: 0 done; 1 no trial completed, or the sweep broke; 2 bad input; 130 interrupted."""
+    try:
+        app(prog_name="tuner")
+    except (TunerError, DataError, SettingError) as error:
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, TunerError) else InputError.exit_code)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

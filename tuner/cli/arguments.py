@@ -1,0 +1,46 @@
+"""Arguments that several commands take, and the files that they write."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.errors import InputError
+from tuner.reporting.tables import printable
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or a shipped one's name.")]
+Directory = Annotated[
+    str | None,
+    typer.Argument(metavar="[DIR]", help="A sweep's folder or name. Default: the latest."),
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a key, or fix a parameter."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, help="The most cohorts at once.")]
+Address = Annotated[str | None, typer.Option(help="Join the Ray cluster at this address.")]
+
+
+def say(text: str) -> None:
+    """A result."""
+    print(printable(text))
+
+
+def remark(text: str) -> None:
+    """Anything else."""
+    print(printable(text), file=sys.stderr)
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already. Choose another name, or remove it.")
+
+
+def write_new(path: Path, content: bytes) -> None:
+    refuse_existing(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None

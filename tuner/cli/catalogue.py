@@ -1,0 +1,108 @@
+"""Commands for writing a sweep file: check, trainables and init."""
+
+import json
+import random
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import trainables as learners
+from trainables.errors import hint
+from tuner import config
+from tuner.cli.arguments import Assignments, File, remark, say, write_new
+from tuner.config.overrides import parse_assignments
+from tuner.errors import InputError
+from tuner.reporting import summary, tables
+
+
+def check(
+    file: File,
+    samples: Annotated[int, typer.Option(min=0, max=100_000, help="How many to draw.")] = 3,
+    form: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
+    assignments: Assignments = None,
+) -> None:
+    """Validate a sweep file and show its plan, without running it."""
+    sweep = config.load(file, parse_assignments(assignments or []))
+    for warning in sweep.warnings:
+        remark(f"warning: {warning}")
+    drawn = _samples(sweep, samples)
+    if form == "json":
+        plan = {"samples": drawn, "trials": sweep.budget, "sweep": sweep.source}
+        say(json.dumps({**plan, "warnings": sweep.warnings}))
+        return
+    settings = sweep.settings
+    runs = settings.trainable or settings.program or " ".join(settings.command or ())
+    facts = {
+        "runs": ", ".join(runs) if isinstance(runs, list) else runs,
+        "goal": " and ".join(map(summary.goal, sweep.objectives)),
+        "method": settings.method,
+        "trials": sweep.budget
+        or ("until the timeout" if settings.timeout else "not set: give --trials"),
+    }
+    for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "data"):
+        facts[key] = sweep.source.get(key)
+    for key in ("early_terminate", "confirm", "resources"):
+        section = getattr(settings, key)
+        facts[key] = section and section.model_dump(exclude_none=True)
+    say(f"{file} is valid.\n")
+    say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
+    dimensions = sweep.space.dimensions
+    rows = [[d.name, d.domain.describe(), _plain(dict(d.when))] for d in dimensions]
+    say("\n" + tables.text_table(["parameter", "values", "when"], rows))
+    names = [dimension.name for dimension in sweep.space.searched]
+    if drawn and names:
+        rows = [list(map(sweep.space.flatten(params).get, names)) for params in drawn]
+        say(f"\nSamples:\n{tables.text_table(names, rows)}")
+
+
+def trainables(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the built-in learners, or one's parameters, metrics and data."""
+    if name is None:
+        rows = [[each, learners.spec(each).summary] for each in learners.names()]
+        say(tables.text_table(["trainable", "what it is"], rows))
+        say(f"\nShipped sweep files: {', '.join(f.name for f in config.shipped_files().values())}")
+        return
+    spec = learners.spec(name)
+    say(f"{spec.name}: {spec.summary}\nDefault passes: {spec.passes}")
+    say("\n" + _declared("parameter", spec.parameters or ()))
+    rows = [[metric.name, metric.goal, metric.help] for metric in spec.metrics]
+    say("\n" + tables.text_table(["metric", "goal", "meaning"], rows))
+    for generator, options in spec.data.generators.items() if spec.data else ():
+        say(f"\ndata: {{generator: {generator}}}\n{_declared('option', options)}".rstrip())
+    if spec.data and spec.data.file is not None:
+        say(f"\ndata: {{path: ...}}\n{_declared('option', spec.data.file)}".rstrip())
+
+
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A built-in or a shipped file.")],
+    out: Annotated[Path | None, typer.Option(help="Default: NAME.yaml.")] = None,
+) -> None:
+    """Write a sweep file to edit."""
+    shipped, name = config.shipped_files(), re.sub(r"\.ya?ml$", "", name)
+    if name not in shipped:
+        raise InputError(f"No shipped sweep file is called {name}. {hint(name, shipped)}")
+    path = out or Path(f"{name}.yaml")
+    write_new(path, shipped[name].read_bytes())
+    say(f"Wrote {path}. Edit it, then run: tuner sweep {path}")
+
+
+def _samples(sweep: config.Sweep, count: int) -> list[config.Params]:
+    """A grid's first points, or else independent draws from the space."""
+    if sweep.settings.method == "grid":
+        return [params for _, params in zip(range(count), sweep.space.grid(), strict=False)]
+    rng = random.Random(sweep.settings.seed)
+    return [sweep.space.draw(rng) for _ in range(count)]
+
+
+def _declared(kind: str, parameters: Sequence[learners.Parameter]) -> str:
+    rows = [[p.name, json.dumps(p.default), p.legal, p.help] for p in parameters]
+    return tables.text_table([kind, "default", "legal", "meaning"], rows) if rows else ""
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={summary.number(item)}" for key, item in value.items())
+    return summary.number(value)

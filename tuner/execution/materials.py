@@ -1,0 +1,57 @@
+"""The learners and the data of a sweep, made ready once, before Ray starts."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainables import DataError, SettingError, Spec
+from tuner import usercode
+from tuner.config import Sweep
+from tuner.config.data import located
+from tuner.errors import InputError
+
+
+@dataclass
+class Materials:
+    specs: list[Spec]
+    data: Any
+    data_paths: dict[str, Path]
+
+    @classmethod
+    def prepare(cls, sweep: Sweep, note: Callable[[str], None]) -> "Materials":
+        """Raises `InputError` if the data cannot be used."""
+        specs = [usercode.resolve(target) for target in sweep.targets]
+        declared = specs[0].data
+        data, paths = located(sweep.settings.data, declared, sweep.folder)
+        if declared:
+            try:
+                with _remarks_to(note):
+                    data = declared.load(data)
+            except (DataError, SettingError) as error:
+                raise InputError(str(error)) from None
+        for objective in sweep.objectives:
+            if reason := getattr(data, "unavailable", {}).get(objective.name):
+                raise InputError(f"metric: this data gives no {objective.name}: {reason}")
+        return cls(specs, data, paths)
+
+    def release_data(self) -> Any:
+        """Hand the data over, so that the driver need not hold a second copy."""
+        data, self.data = self.data, None
+        return data
+
+
+@contextlib.contextmanager
+def _remarks_to(note: Callable[[str], None]) -> Iterator[None]:
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(record.getMessage())
+
+    logger, handler = logging.getLogger("trainables"), Forward(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,88 @@
+"""The Tune trainable that carries cohorts. Its actor is reused from one cohort to the next."""
+
+import contextlib
+import time
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import tune
+
+from tuner.execution.group import Bench
+from tuner.execution.guards import threads_capped
+from tuner.execution.jobs import Job, Message, Passes, Plan
+from tuner.execution.runner import Runner
+
+# Tune spends about 2 ms on a result, so cheap passes travel back in batches.
+_BATCH_SECONDS = 0.25
+
+
+@dataclass
+class Order:
+    """Hides jobs from Tune, which copies, prints and keeps whatever it can see in a config."""
+
+    jobs: Sequence[Job]
+
+    def __deepcopy__(self, memo: object) -> "Order":
+        return self
+
+    def __repr__(self) -> str:
+        return "cohort"
+
+
+@dataclass
+class Batch:
+    """Hides messages from Tune, which flattens the dicts in a result."""
+
+    messages: list[Message]
+
+
+class Worker(tune.Trainable):
+    sweep_name = ""
+
+    def __repr__(self) -> str:
+        return f"sweep {self.sweep_name}"
+
+    def setup(  # type: ignore[override]
+        self, config: dict[str, Any], plan: Plan, data: Any, board: Any, cpus: float
+    ) -> None:
+        def judge(rung: int, scores: Mapping[int, float]) -> Any:
+            return ray.get(board.judge.remote(rung, scores))
+
+        self._limits = contextlib.ExitStack()
+        self._limits.enter_context(threads_capped(cpus))
+        device = "cuda" if ray.get_gpu_ids() else "cpu"
+        self._runner = Runner(Bench(plan, data, device, judge, disposable=True))
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._steps: Generator[list[Message], None, None] = self._runner.run(
+            new_config["order"].jobs
+        )
+        # The driver times a cohort from its first result, to tell a hang from a crash.
+        self._announce = self._runner.bench.plan.trial_timeout is not None
+        return True
+
+    def step(self) -> dict[str, Any]:
+        batch: list[Message] = []
+        if self._announce:
+            self._announce = False
+            return {"batch": Batch(batch)}
+        growing: dict[str, Passes] = {}
+        due = time.monotonic() + _BATCH_SECONDS
+        for messages in self._steps:
+            for message in messages:
+                last = growing.get(message.run) if isinstance(message, Passes) else None
+                if isinstance(message, Passes):
+                    if last and message.first == last.first + len(last.rows):
+                        last.rows.extend(message.rows)
+                        continue
+                    growing[message.run] = message
+                batch.append(message)
+            if time.monotonic() >= due:
+                return {"batch": Batch(batch)}
+        return {"batch": Batch(batch), "done": True}
+
+    def cleanup(self) -> None:
+        self._steps.close()

@@ -1,0 +1,133 @@
+"""A running sweep on standard error: a live bar in a terminal, a few plain lines in a pipe."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from tuner.observer import Observer
+from tuner.records import STATES, Row, Trial
+from tuner.reporting import summary
+from tuner.reporting.tables import printable
+from tuner.search.ranking import ranked
+from tuner.store import Stored
+
+_LINES = 4
+_QUIET_SECONDS = 300
+
+
+def choose_progress(shown: bool) -> Observer:
+    if not shown:
+        return Observer()
+    return _Bar() if sys.stderr.isatty() else _Lines()
+
+
+class _Progress(Observer):
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+        self._confirming = 0
+
+    def opened(self, stored: Stored) -> None:
+        self._stored = stored
+        self._counts = Counter(trial.state for trial in stored.trials if trial.state != "running")
+        self._best = ranked(stored.sweep.objectives, stored.trials)[:1]
+        self._confirming = sum(
+            r.phase != "search" and r.state != "running" for r in stored.runs.values()
+        )
+        self._say(f"Sweep {stored.sweep.name}, in {stored.folder}. Starting Ray.")
+
+    def connected(self, dashboard: str | None, workers: int) -> None:
+        sweep, budget = self._stored.sweep, self._stored.budget
+        trials = f"{budget} trial{'s' * (budget > 1)}" if budget else "Trials until the timeout"
+        self._say(f"{trials} by {sweep.settings.method}, on {workers} worker{'s' * (workers > 1)}.")
+        if dashboard:
+            self._say(f"Ray dashboard: {dashboard} (log in with the token in ~/.ray/auth_token)")
+
+    def ended(self, run: Trial) -> None:
+        if run.phase == "search":
+            self._counts[run.state] += 1
+            self._best = ranked(self._stored.sweep.objectives, [*self._best, run])[:1]
+        else:
+            self._confirming += 1
+
+    def note(self, message: str) -> None:
+        self._say(f"warning: {message}")
+
+    def _say(self, line: str) -> None:
+        try:
+            print(printable(line), file=self._stream, flush=True)
+        except OSError:  # a closed pipe or terminal is no reason to stop a sweep
+            return
+
+    def _standing(self) -> str:
+        text = summary.counts({state: self._counts[state] for state in STATES})
+        for best in self._best:
+            text += f"; best {self._stored.sweep.objective.name} {summary.number(best.value)}"
+        return text
+
+
+class _Lines(_Progress):
+    _said_at = 0.0
+    _quarter = 0
+
+    def connected(self, dashboard: str | None, workers: int) -> None:
+        super().connected(dashboard, workers)
+        self._said_at = time.monotonic()
+
+    def ended(self, run: Trial) -> None:
+        super().ended(run)
+        done, budget = self._counts.total(), self._stored.budget
+        quarter = done * _LINES // budget if budget else 0
+        if run.phase != "search":
+            if run.phase == "confirm" and self._confirming == 1:
+                self._say("Confirming the best on fresh seeds.")
+        elif quarter > self._quarter or time.monotonic() - self._said_at > _QUIET_SECONDS:
+            self._quarter, self._said_at = quarter, time.monotonic()
+            self._say(f"{done}{f'/{budget}' if budget else ''} trials: {self._standing()}")
+
+
+class _Bar(_Progress):
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        super().__init__()
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=None),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(compact=True),
+            progress.TextColumn("left  {task.fields[standing]}", markup=False),
+            console=Console(file=self._stream),
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=86_400,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def connected(self, dashboard: str | None, workers: int) -> None:
+        super().connected(dashboard, workers)
+        self._task = self._bar.add_task(
+            "search", total=self._stored.budget, completed=self._counts.total(), standing=""
+        )
+        self._bar.start()
+
+    def passes(self, run: Trial, first: int, rows: Sequence[Row]) -> None:
+        if not self._counts:
+            self._bar.update(self._task, standing=f"trial {run.number} is at pass {run.passes:g}")
+
+    def ended(self, run: Trial) -> None:
+        super().ended(run)
+        standing, confirm = printable(self._standing()), self._stored.sweep.settings.confirm
+        if run.phase == "search" or not confirm:
+            self._bar.update(self._task, completed=self._counts.total(), standing=standing)
+            return
+        total = max(self._confirming, (confirm.top + 1) * confirm.seeds)
+        self._bar.update(self._task, description="confirm", total=total, completed=self._confirming)
+
+    def closed(self, stored: Stored) -> None:
+        self._bar.stop()
+
+    def _say(self, line: str) -> None:
+        self._bar.console.out(printable(line), highlight=False)

@@ -1,0 +1,107 @@
+"""A sweep's outcome in plain sentences, for the terminal and the report alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuner.config import Objective, Sweep
+from tuner.records import Trial
+from tuner.result import Result
+
+_RULES = {
+    "last": "last value",
+    "best": "best value",
+    "mean": "mean over all passes",
+    "tail": "mean of the last 5% of passes",
+}
+
+
+def number(value: Any) -> str:
+    """A value as a person reads it: four digits of a float, and nothing for None."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(number, value))}]"
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def counts(by_state: Mapping[str, int]) -> str:
+    return (
+        ", ".join(f"{count} {state}" for state, count in by_state.items() if count) or "no trials"
+    )
+
+
+def goal(objective: Objective) -> str:
+    """Such as "lowest mspbe (summary: last, its last value)"."""
+    direction = "lowest" if objective.goal == "minimize" else "highest"
+    return f"{direction} {objective.name} (summary: {objective.summary}, the {_RULES[objective.summary]})"
+
+
+def searched_params(sweep: Sweep, trial: Trial) -> str:
+    flat = sweep.space.flatten(trial.params)
+    names = [dimension.name for dimension in sweep.space.searched or sweep.space.dimensions]
+    return ", ".join(f"{name}={number(flat[name])}" for name in names if name in flat)
+
+
+def ending(result: Result) -> str:
+    """How far the sweep got, and why it went no further."""
+    stored, sweep = result.stored, result.sweep
+    done = sum(trial.state != "running" for trial in result.records)
+    if result.status != "finished":
+        what = {"dead": "Dead (its process was killed)", "broken": "Stopped by an error"}
+        of = f" of {stored.budget}" if stored.budget else ""
+        state = what.get(result.status, result.status.capitalize())
+        return f"{state} after {done}{of} trials: {counts(result.counts)}."
+    reason = (stored.ending or {}).get("reason")
+    if reason == "budget" and done < (sweep.settings.trials or 0):
+        reason = "space"
+    why = {
+        "space": " The search space is used up: it holds no other configuration.",
+        "target": " A trial reached the target.",
+        "timeout": f" The timeout of {sweep.settings.timeout or 0:g} s was reached.",
+    }
+    return f"Finished {done} trial{'s' * (done != 1)}: {counts(result.counts)}.{why.get(str(reason), '')}"
+
+
+def verdict(result: Result) -> list[str]:
+    """Who won, and how well that holds up."""
+    best, sweep = result.best, result.sweep
+    if best is None:
+        return ["No trial is complete, so there is no winner."]
+    if sweep.objectives[1:]:
+        return [f"The Pareto front has {len(result.front)} trial{'s' * (len(result.front) > 1)}."]
+    name = sweep.objective.name
+    title = "Winner" if result.status == "finished" else "Best so far"
+    lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
+    score = f"Search score: {name} {number(best.value)}"
+    floor = result.stored.session.get("floors", {}).get(name)
+    lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
+    lines += confirmed(result)
+    if result.test:
+        lines.append(f"Test data: {', '.join(f'{k} {number(v)}' for k, v in result.test.items())}.")
+    return lines
+
+
+def confirmed(result: Result) -> list[str]:
+    """The interval on fresh seeds, and whether the runner-up can be told apart."""
+    confirmation = result.confirmation
+    if confirmation is None:
+        return []
+    lines = []
+    if estimate := confirmation.estimate:
+        lines.append(
+            f"Confirmed: {result.sweep.objective.name} {number(estimate.mean)}, 95% interval "
+            f"{number(estimate.low)} to {number(estimate.high)} ({'geometric ' * confirmation.log}"
+            f"mean of {len(confirmation.final.runs)} fresh seeds)."
+        )
+    if confirmation.candidates[1:]:
+        second = confirmation.candidates[1]
+        opening = f"The runner-up, trial {second.trial.number},"
+        if gap := confirmation.gap:
+            lines.append(
+                f"{opening} {'can' if confirmation.distinct else 'cannot'} be told apart: paired "
+                f"{'ratio' if confirmation.log else 'difference'} {gap.mean:.3g}, 95% interval "
+                f"{gap.low:.3g} to {gap.high:.3g}."
+            )
+        elif second.lost:
+            lines.append(
+                f"{opening} diverged or failed on {second.lost} of {len(second.runs)} seeds."
+            )
+    return lines

@@ -1,0 +1,93 @@
+"""Trials as a text table, JSON or CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.records import Trial, scalars
+from tuner.reporting.summary import number
+from tuner.result import Result
+
+_WIDEST_CELL = 90
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Users' text with nothing in it that a terminal would obey."""
+    return _CONTROL.sub("?", text)
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Aligned columns, without those that are empty."""
+
+    def cell(value: Any) -> str:
+        text = printable(number(value).partition("\n")[0])
+        return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+    cells = [[cell(value) for value in row] for row in (header, *rows)]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:]) or not rows]
+    widths = [max(map(len, column)) for column in columns]
+    return "\n".join(
+        "  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip()
+        for line in zip(*columns, strict=True)
+    )
+
+
+def leaders(result: Result, count: int) -> str:
+    """The best trials with their searched parameters; for several objectives, the front."""
+    sweep, confirmation = result.sweep, result.confirmation
+    trials = result.front if sweep.objectives[1:] else result.ranking[:count]
+    fresh: dict[int, Any] = {}
+    for candidate in confirmation.candidates if confirmation else ():
+        estimate = confirmation and confirmation.of(candidate)
+        lost = f"lost {candidate.lost} of {len(candidate.runs)}"
+        fresh[candidate.trial.number] = estimate.mean if estimate else lost
+    names = [dimension.name for dimension in sweep.space.searched]
+    rows = [
+        [
+            t.number,
+            *(t.values or ()),
+            fresh.get(t.number),
+            *map(sweep.space.flatten(t.params).get, names),
+        ]
+        for t in trials
+    ]
+    return text_table(["trial", *(o.name for o in sweep.objectives), "fresh seeds", *names], rows)
+
+
+def trials(result: Result, form: str, *, history: bool = False) -> str:
+    """`form` is table, json or csv. With `history`, a table has one row a pass."""
+    if form == "json":
+        lines = (json.dumps(trial.record(history=history)) for trial in result.records)
+        return "[" + ",\n ".join(lines) + "]\n"
+    header, rows = _history(result.records) if history else (result.columns, result.table())
+    if form == "table":
+        return text_table(header, rows) + "\n"
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in (header, *rows))
+    return text.getvalue()
+
+
+def curve(trial: Trial) -> str:
+    """One trial's passes, without diagnostics, whose names have a slash."""
+    header, rows = _history([trial])
+    shown = [at for at, name in enumerate(header) if at and ("/" not in name or len(header) < 9)]
+    return text_table([header[at] for at in shown], [[row[at] for at in shown] for row in rows])
+
+
+def _history(records: Sequence[Trial]) -> tuple[list[str], list[list[Any]]]:
+    rows = [(trial.number, scalars(row)) for trial in records for row in trial.history]
+    names = list({"pass": None} | {name: None for _, row in rows for name in row})
+    return ["number", *names], [[at, *map(row.get, names)] for at, row in rows]
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    if isinstance(value, str) and value.lstrip(" \n").startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return value
