@@ -1,4 +1,5 @@
 # The learning rate and the model's size, on generated instances of five jobs and two machines.
+# At higher rates the policy can settle early on poor schedules.
 name: reinforce
 trainable: reinforce
 data: {generator: parallel_machines, jobs: 5, machines: 2}
@@ -8,6 +9,6 @@ trials: 6
 seed: 0
 parameters:
   preset: small
-  lr: {min: 5e-4, max: 1e-2, log: true}
-  width: {min: 16, max: 48, step: 8}
+  lr: {min: 3e-4, max: 1.5e-3, log: true}
+  width: {min: 16, max: 40, step: 8}
   layers: {min: 1, max: 3}
