@@ -42,6 +42,8 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
     entry = {key: value for key, value in entry.items() if key not in _NOTES}
     for key in entry.keys() - {"distribution", *_ALL_KEYS}:
         advice = hint(key, ["distribution", *_ALL_KEYS, "when", "parameters"])
+        if isinstance(entry[key], dict) and not advice.endswith("?"):
+            advice = "For a group, put its members under `parameters`."
         raise SettingError(key, f"a parameter has no such key. {advice}")
     kind = _kind(entry, declared)
     warnings = [
@@ -50,6 +52,10 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
         if key not in ("distribution", *_KEYS[kind])
         and not (key == "log" and entry[key] is ("log" in kind))
     ]
+    named = str(entry.get("distribution") or kind).strip().lower()
+    if not kind.startswith(named):
+        problem = f"{named} does not go with `{_KEYS[kind][0]}`; read as {kind}."
+        warnings.append(SettingError("distribution", problem))
     if "value" in _KEYS[kind]:
         return Choices((entry["value"],)), warnings
     if "values" in _KEYS[kind]:

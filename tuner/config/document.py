@@ -29,6 +29,14 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,300}(_[0-9]{3}){0,30}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|nan)", re.I)
 _CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 
+# Text from a web page has no-break spaces in its indentation and after its keys. YAML would take
+# `value:<no-break space>10` for one word.
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
+_PASTED_LAYOUT = re.compile(
+    rb"^(?:[ -]|%b)*+(?:[\w./-]++:(?: |%b)++)?" % (_NO_BREAK, _NO_BREAK), re.M
+)
+_ADVICE = {"'\\t'": " Indent with spaces, not tabs.", "'`'": " Remove any Markdown ``` lines."}
+
 
 @dataclass
 class Document:
@@ -66,7 +74,7 @@ def read(path: Path, name: str) -> Document:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{name}: a sweep file may hold at most {MAX_BYTES // 1024} KB.")
-    return parse(raw, name)
+    return parse(_PASTED_LAYOUT.sub(lambda lead: lead[0].replace(_NO_BREAK, b" "), raw), name)
 
 
 def parse(text: str | bytes, name: str) -> Document:
@@ -83,7 +91,7 @@ def parse(text: str | bytes, name: str) -> Document:
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = error.context_mark and f" ({error.context} from line {error.context_mark.line + 1})"
-        advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        advice = "".join(words for sign, words in _ADVICE.items() if sign in str(error.problem))
         raise InputError(
             f"{name}:{line}: broken YAML: {error.problem}{began or ''}.{advice}"
         ) from None

@@ -23,7 +23,7 @@ from tuner.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_WANDB_ONLY = ("controller", "scheduler", "job", "launch_config", "apiVersion", "kind")
+_WANDB_ONLY = ("controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind")
 
 
 def shipped_files() -> dict[str, Path]:
@@ -38,7 +38,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str =
     content = document.content
     if not isinstance(content, dict):
         advice = " Keep one of its configurations." if isinstance(content, list) else ""
-        raise document.error((), f"must be a mapping with `trainable` and `parameters`.{advice}")
+        problem = "is empty. It needs" if content is None else "must be a mapping with"
+        raise document.error((), f"{problem} `trainable` and `parameters`.{advice}")
     overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
     _forgive_wandb(document)
     settings = read_settings(document)

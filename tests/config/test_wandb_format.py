@@ -1,0 +1,188 @@
+"""W&B sweep files: our draws against the `sweeps` package's, and files as people write them."""
+
+import random
+import textwrap
+
+import numpy as np
+import pytest
+
+from tuner import config
+from tuner.errors import InputError
+
+DRAWS = 2000
+
+DISTRIBUTIONS = [
+    {"min": 0, "max": 1},
+    {"min": 0, "max": 1.0},
+    {"values": [4, 1, 2]},
+    {"distribution": "constant", "value": 3},
+    {"distribution": "categorical", "values": [0.5, 0.25]},
+    {"distribution": "categorical_w_probabilities", "values": [1, 2], "probabilities": [0.9, 0.1]},
+    {"distribution": "int_uniform", "min": -2, "max": 3},
+    {"distribution": "uniform", "min": -1, "max": 3},
+    {"distribution": "q_uniform", "min": 3, "max": 21, "q": 8},
+    {"distribution": "q_uniform", "min": 0.1, "max": 0.9, "q": 0.25},
+    {"distribution": "q_uniform", "min": 0, "max": 3},
+    {"distribution": "log_uniform_values", "min": 1e-5, "max": 0.1},
+    {"distribution": "inv_log_uniform_values", "min": 0.01, "max": 10},
+    {"distribution": "q_log_uniform_values", "min": 2, "max": 256, "q": 8},
+    {"distribution": "log_uniform", "min": -9, "max": -2},
+    {"distribution": "q_log_uniform", "min": 0, "max": 4, "q": 2},
+    {"distribution": "inv_log_uniform", "min": -1, "max": 3},
+    {"distribution": "normal"},
+    {"distribution": "normal", "mu": 5, "sigma": 0.1},
+    {"distribution": "q_normal", "mu": 5, "sigma": 4, "q": 3},
+    {"distribution": "log_normal", "mu": -3, "sigma": 2},
+    {"distribution": "q_log_normal", "mu": 1, "q": 0.5},
+    {"distribution": "beta"},
+    {"distribution": "beta", "a": 2, "b": 5},
+    {"distribution": "q_beta", "a": 0.5, "b": 2, "q": 0.125},
+]
+
+
+@pytest.fixture
+def sweeps():
+    return pytest.importorskip("sweeps.params", reason="pip install --no-deps sweeps jsonref")
+
+
+def space(parameters, method="random"):
+    sweep = {"command": ["true"], "metric": {"name": "loss"}, "method": method}
+    return config.load({**sweep, "parameters": parameters}).space
+
+
+@pytest.mark.parametrize("entry", DISTRIBUTIONS, ids=str)
+def test_draws_have_their_distribution_and_type(sweeps, entry):
+    theirs = sweeps.HyperParameter("x", dict(entry))
+    shares = (np.arange(DRAWS) + 0.5) / DRAWS
+    one_by_one = "probabilities" in entry or "value" in entry
+    expected = np.sort([theirs.ppf(u) for u in shares] if one_by_one else theirs.ppf(shares))
+    ours, rng = space({"x": entry}), random.Random(0)
+    drawn = np.sort([ours.draw(rng)["x"] for _ in range(DRAWS)])
+    points = np.concatenate([drawn, expected])
+    gaps = np.searchsorted(drawn, points, "right") - np.searchsorted(expected, points, "right")
+    # Kolmogorov's bound at the 0.1% level.
+    assert np.abs(gaps).max() / DRAWS < 1.95 / DRAWS**0.5
+    assert drawn.dtype.kind == expected.dtype.kind
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"a": {"values": ["x", None, [1, 2]]}, "b": {"min": 1, "max": 3}, "c": {"value": 1}},
+        {"a": {"distribution": "q_uniform", "min": 3, "max": 19, "q": 8}},
+        {"a": {"distribution": "q_uniform", "min": 0.25, "max": 1.1, "q": 0.25}},
+        {"opt": {"parameters": {"lr": {"values": [1, 2]}}}, "opt.lr": {"values": [3, 4]}},
+        {"a": {"parameters": {"b": {"parameters": {"c-d": {"values": [True, False]}}}}}},
+    ],
+    ids=str,
+)
+def test_grids_have_the_same_points(sweeps, parameters):
+    from sweeps.grid_search import grid_search_next_runs
+
+    ours = list(space(parameters, "grid").grid())
+    runs = grid_search_next_runs([], {"method": "grid", "parameters": parameters}, n=100)
+    theirs = [{name: one["value"] for name, one in run.config.items()} for run in runs if run]
+    assert len(ours) == len(theirs) and all(point in ours for point in theirs)
+
+
+def load(folder, text):
+    (folder / "train.py").touch()
+    head = "" if "metric:" in text else "metric: {name: val/loss}\n"
+    (folder / "sweep.yaml").write_text(f"program: train.py\n{head}{textwrap.dedent(text)}")
+    return config.load(folder / "sweep.yaml")
+
+
+def test_a_typical_file_needs_no_change(tmp_path):
+    text = """
+        name: 2024
+        description: >
+          Long text: with a colon
+        project: p
+        entity: e
+        method: random
+        metric:
+          goal: maximize
+          name: Validation Accuracy/top-1
+          target: 0.99
+        parameters:
+          learning-rate: {min: 1e-5, max: 0.1}
+          layers: {values: [[64, 64]]}
+          amp: {value: True}
+          scheduler: {value: None}
+        early_terminate: {type: hyperband, s: 2, eta: 3, max_iter: 27, strict: true}
+        command:
+          - ${env}
+          - python3
+          - ${program}
+          - --epochs
+          - 10
+          - ${args}
+    """
+    sweep = load(tmp_path, text)
+    params = sweep.space.draw(random.Random(0))
+    assert 1e-5 <= params.pop("learning-rate") <= 0.1
+    assert params == {"layers": [64, 64], "amp": True, "scheduler": "None"}
+    assert (sweep.warnings, sweep.budget) == ([], None)
+    assert sweep.targets[0].command[3:5] == ("--epochs", "10")
+
+
+@pytest.mark.parametrize(
+    ("entry", "values", "warning"),
+    [
+        ("{distribution: uniform, values: [1, 2]}", {1, 2}, "categorical"),
+        ("{distribution: categorical, value: 1}", {1}, "constant"),
+        ("{distribution: constant, values: [1]}", {1}, "categorical"),
+        ("{distribution: int_uniform, min: 1, max: 2, q: 1}", {1, 2}, "q: ignored"),
+        ("{distribution: int_uniform, min: 1.0, max: 2.0}", {1, 2}, None),
+        ("{distribution: categorical, values: [1, 2], min: 0, max: 9}", {1, 2}, "min: ignored"),
+        ("{values: [1, 2], desc: a note}", {1, 2}, None),
+        ("{values: [1, 2, 2]}", {1, 2}, None),
+        ("{values: [1, 2], probabilities: [0.33, 0.66]}", {1, 2}, None),
+        ("{min: '1', max: '2'}", {1, 2}, None),
+        ("{min: 2, max: 2}", {2}, None),
+        ("{distribution: log_uniform, min: 1e-5, max: 0.1}", None, "1.00001 to 1.105"),
+    ],
+)
+def test_a_harmless_bend_is_accepted(tmp_path, entry, values, warning):
+    sweep, rng = load(tmp_path, f"parameters:\n  x: {entry}"), random.Random(0)
+    assert values is None or {sweep.space.draw(rng)["x"] for _ in range(50)} == values
+    assert warning in " ".join(sweep.warnings) if warning else not sweep.warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "controller: {type: local}",
+        "metric: {name: loss, impute: worst}",
+        "image_uri: trainer:1",
+    ],
+)
+def test_settings_for_the_service_are_passed_over_with_a_warning(tmp_path, text):
+    assert load(tmp_path, f"{text}\nparameters: {{x: {{values: [1, 2]}}}}").warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("parameters: {x: {min: 1, max: 0}}", "Swap them"),
+        ("parameters: {x: {distribution: loguniform, min: 1, max: 2}}", "Did you mean log_uniform"),
+        ("parameters: {x: {distribution: log_uniform_values, min: 0, max: 1}}", "or_zero"),
+        ("parameters: {x: {distribution: log_uniform, min: 32, max: 1024}}", "log_uniform_values"),
+        ("parameters: {x: {min: 1}}", "needs `max`"),
+        ("parameters:\n  x:\n    values: 1, 2", r"a list such as \[1, 2\]"),
+        ("parameters: {opt: {lr: {values: [1]}}}", "under `parameters`"),
+        ("method: grid\nparameters: {x: {min: 0.1, max: 1}}", "List its `values`"),
+        ("```", "Remove any Markdown"),
+        ("method: bayesian", "bayes|tpe"),
+        ("command: python train.py", "one item for each argument"),
+        ("early_terminate: {type: hyperband}", "needs min_iter"),
+    ],
+)
+def test_any_other_says_what_to_change(tmp_path, text, advice):
+    with pytest.raises(InputError, match=rf"sweep.yaml:\d+: .*({advice})"):
+        load(tmp_path, text)
+
+
+def test_no_break_spaces_from_a_web_page_are_layout_but_stay_in_text(tmp_path):
+    text = "parameters:\n~~a:\n~~~~value:~10\n~~b:\n~~~~values:\n~~~~-~'x:~y'".replace("~", "\xa0")
+    assert load(tmp_path, text).space.draw(random.Random(0)) == {"a": 10, "b": "x:\xa0y"}
