@@ -22,7 +22,7 @@ Curve = list[tuple[float, float]]
 
 def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     """None if no trial has two points."""
-    name, compared = objective.name, "" not in view.by_learner
+    name, compared = objective.name, view.compared
     drawn = [trial for trial in view.ordered if len(trial.history) > 1]
     picked = {
         title: (trial, curve)
@@ -52,6 +52,8 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
             backdrop.append(model.Line(title, *_joined(curves), colour, 0.7, backdrop=True))
 
     caption = "Each learner's best trial." if compared else "The best trials, on the search's seed."
+    if not view.result.best:
+        caption = "No trial is complete. These got furthest."
     if bands:
         caption += " A band spans the same configuration's runs on fresh seeds."
     if not compared and len(others) + len(picked) < len(drawn):
@@ -68,8 +70,9 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
 
 
 def _picked(view: View, drawn: Sequence[Trial]) -> dict[str, Trial]:
-    if "" not in view.by_learner:
-        return {label(name) + _unless_complete(t[0]): t[0] for name, t in view.by_learner.items()}
+    if view.compared:
+        bests = {label(name): trials[0] for name, trials in view.by_learner.items()}
+        return {name + _unless_complete(trial): trial for name, trial in bests.items()}
     complete = [trial for trial in drawn[:_PICKED] if trial.state == "complete"]
     winner = None if view.sweep.objectives[1:] else view.result.best
     return {

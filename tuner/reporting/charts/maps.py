@@ -11,7 +11,7 @@ from tuner.reporting.charts.sensitivity import Table, tabulate
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label, number
 
-MOST_SLICES = 24
+_MOST_SLICES = 24
 _MAP_DOTS = 3000
 _SLICE_DOTS = 6000  # in all slices together
 _STEP_SIZE = re.compile(r"(^|[._-])(sigma|lr|alpha|eta|learning.?rate|step.?size)($|[._-])", re.I)
@@ -44,8 +44,10 @@ def stability_maps(view: View) -> dict[str, Chart | Table]:
 
 def slices(view: View, importance: dict[str, float]) -> list[Chart]:
     searched = sorted(view.sweep.space.searched, key=lambda d: -importance.get(d.name, 0))
-    del searched[MOST_SLICES:]
-    most = min(1000, _SLICE_DOTS // max(len(searched), 1))
+    if len(searched) < 2 or not any(trial.values for trial in view.ordered):
+        return []  # the map says it all
+    del searched[_MOST_SLICES:]
+    most = min(1000, _SLICE_DOTS // len(searched))
     return [
         _slice(view, label(dimension.name), dimension, trials, most, 0.8)
         for dimension in searched
@@ -94,7 +96,7 @@ def _slice(
     def y(trial: Trial) -> float:
         return values.pin(trial.values[0]) if trial.values else values.beyond(0.08)
 
-    caption = "One parameter at a time, while any others vary."
+    caption = "Each mark is a trial."
     if not all(trial.values for trial in trials):
         caption += " Trials with no value lie along the edge."
     if values.clipped:

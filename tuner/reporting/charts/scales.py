@@ -11,11 +11,11 @@ from tuner.config.domains import Choices, Interval, Shaped
 from tuner.config.space import Dimension
 from tuner.records import Trial
 from tuner.reporting.charts.model import Axis, Key, Tick
-from tuner.reporting.charts.words import is_number, label, number
+from tuner.reporting.charts.words import is_number, label, number, power_of_ten
 
 _MARGIN = 0.05
 _MOST_TICKS = 12
-_HUGE = 1e300  # a margin beyond this would overflow
+_HUGE = 1e150  # margins and ticks beyond this would overflow
 
 
 def wants_log(objective: Objective, values: Sequence[float]) -> bool:
@@ -26,12 +26,16 @@ def wants_log(objective: Objective, values: Sequence[float]) -> bool:
 
 
 def padded(low: float, high: float, log: bool, margin: float = _MARGIN) -> tuple[float, float]:
+    low, high = _drawable(low, log), _drawable(high, log)
     if log:
         ends = padded(math.log10(low), math.log10(high), False, margin)
-        return 10 ** max(ends[0], -323), 10 ** min(ends[1], 308)
-    low, high = (min(max(end, -_HUGE), _HUGE) for end in (low, high))
-    pad = (high - low) * margin or abs(low) * margin or 0.5
+        return 10 ** ends[0], 10 ** ends[1]
+    pad = (high - low or abs(low) or 1) * margin
     return low - pad, high + pad
+
+
+def _drawable(value: float, log: bool) -> float:
+    return min(max(value, 1 / _HUGE if log else -_HUGE), _HUGE)
 
 
 def levels(dimension: Dimension, seen: Sequence[Any]) -> list[Any]:
@@ -62,7 +66,7 @@ class ParameterScale:
             first = math.floor(math.log10(min(value for value in span if value > 0)))
             low = self._zero = 10.0 ** (first - 1)
             decades = (10.0**power for power in range(first, math.floor(math.log10(high)) + 1))
-            marked = _sparse([(low, "0"), *((decade, number(decade)) for decade in decades)])
+            marked = _sparse([(low, "0"), *((decade, power_of_ten(decade)) for decade in decades)])
         self.axis = Axis(title, log, padded(low, high, log), marked)
 
     def place(self, value: Any, trial: int) -> float:
@@ -86,15 +90,16 @@ class ValueScale:
             self.worst = start
         self.clipped = self.worst != values[-1]
         self.log = wants_log(objective, [self.best, self.worst])
-        ends = [end for end in (self.best, self.worst, *values) if end > 0 or not self.log]
-        self._low = min(ends) if self.log and 0 in (self.best, self.worst) else min(ends[:2])
-        self._high = max(self.best, self.worst)
+        low, high = sorted((self.best, self.worst))
+        if self.log and low == 0:
+            low = min(value for value in (high, *values) if value > 0)
+        self._low, self._high = _drawable(low, self.log), _drawable(high, self.log)
 
     def pin(self, value: float) -> float:
         return min(max(value, self._low), self._high)
 
     def shade(self, value: float) -> float:
-        scale = math.log if self.log else lambda v: v / 2
+        scale = math.log if self.log else float
         span = scale(self._high) - scale(self._low)
         if not span:
             return 0.0
@@ -111,7 +116,8 @@ class ValueScale:
 
     @property
     def key(self) -> Key:
-        ticks = [(self.shade(value), number(value, 6)) for value in self._round_values()]
+        write = power_of_ten if self.log else lambda value: number(value, 6)
+        ticks = [(self.shade(value), write(value)) for value in self._round_values()]
         if len(ticks) < 2:
             ticks = [(self.shade(value), number(value, 4)) for value in {self._low, self._high}]
         return Key(label(self.objective.name), sorted(_sparse(ticks, 5)))
@@ -121,7 +127,7 @@ class ValueScale:
         if self.log:
             powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
             return [10.0**power for power in powers]
-        if not 1e-300 < high - low < _HUGE:
+        if high - low < 1 / _HUGE:
             return []
         unit = 10.0 ** math.floor(math.log10((high - low) / 3))
         step = next(unit * m for m in (1, 2, 5, 10) if (high - low) / (unit * m) <= 5)

@@ -5,7 +5,7 @@ import itertools
 
 from tuner.records import Trial
 from tuner.reporting.charts import model
-from tuner.reporting.charts.scales import padded, sample, wants_log
+from tuner.reporting.charts.scales import ValueScale, padded, sample, wants_log
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label
 
@@ -16,7 +16,7 @@ _MOST_FRONTS = 6
 
 
 def best_so_far(view: View) -> model.Chart | None:
-    result, values = view.result, view.values
+    result, values = view.result, ValueScale(view.sweep.objective, view.result.ranking)
     if len(result.ranking) < 2:
         return None
     in_passes = any(trial.passes > 1 for trial in result.records)
@@ -47,7 +47,7 @@ def best_so_far(view: View) -> model.Chart | None:
 
 
 def importance(view: View) -> dict[str, float]:
-    """Optuna's PED-ANOVA: each parameter's share in setting the best trials apart. Largest first."""
+    """Optuna's PED-ANOVA: each parameter's share in setting the best trials apart, in order."""
     ended = [trial for trial in view.ordered if trial.state not in ("running", "failed")]
     complete = view.result.ranking
     if len(view.sweep.space.searched) < 2 or len(ended) < _FEWEST_FOR_IMPORTANCE:

@@ -29,6 +29,7 @@ class View:
         self.flats: dict[int, Flat] = {
             trial.number: self.sweep.space.flatten(trial.params) for trial in result.records
         }
+        self.compared = isinstance(self.sweep.settings.trainable, list)
         self.values = ValueScale(self.sweep.objective, result.records)
 
     @cached_property
@@ -44,10 +45,10 @@ class View:
     @cached_property
     def by_learner(self) -> dict[str, list[Trial]]:
         """Each compared learner's trials, best first; or else all trials, under ""."""
-        compared = isinstance(self.sweep.settings.trainable, list)
         groups: dict[str, list[Trial]] = {}
         for trial in self.ordered:
-            groups.setdefault(str(trial.params["trainable"]) if compared else "", []).append(trial)
+            learner = str(trial.params.get("trainable", "")) if self.compared else ""
+            groups.setdefault(learner, []).append(trial)
         return groups
 
     def having(self, dimensions: Sequence[Dimension], trials: Sequence[Trial]) -> list[Trial]:

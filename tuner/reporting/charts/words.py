@@ -1,8 +1,11 @@
 """Numbers and values as short labels."""
 
+import math
 from typing import Any
 
 from tuner.config.document import canonical
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -14,6 +17,10 @@ def number(value: float, digits: int = 3) -> str:
         return f"{rounded:.15g}"
     mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
     return f"{float(mantissa):.15g}e{int(exponent)}"
+
+
+def power_of_ten(value: float) -> str:
+    return "10" + str(round(math.log10(value))).translate(_RAISED)
 
 
 def label(value: Any, longest: int = 40) -> str:

@@ -30,18 +30,20 @@ def listing(view: View) -> dict[str, Any]:
     """Best first, for as many trials as fit. Constants are in the configuration, and left out."""
     names = [dimension.name for dimension in view.sweep.space.searched]
     objectives = view.sweep.objectives
+    fresh = _on_fresh_seeds(view)
     rows, size = [], 0
     for trial in view.ordered:
         flat = view.flats[trial.number]
         values = map(_cell, trial.values or [None] * len(objectives))
         params = (_cell(flat[name]) if name in flat else None for name in names)
         reason = trial.reason and label(trial.reason, _LONGEST_REASON)
-        row = [trial.number, trial.state, *values, *params, trial.passes, reason]
+        mean = [_cell(fresh.get(trial.number))] if fresh else []
+        row = [trial.number, trial.state, *values, *mean, *params, trial.passes, reason]
         size += len(as_script(row))
         if size > _MOST_BYTES:
             break
         rows.append(row)
-    titles = (label(name) for name in (*(objective.name for objective in objectives), *names))
+    titles = map(label, [*(o.name for o in objectives), *["fresh seeds"] * bool(fresh), *names])
     return {"columns": ["trial", "outcome", *titles, "passes", "reason"], "rows": rows}
 
 
@@ -59,6 +61,14 @@ def causes(view: View) -> list[Cause]:
 def as_script(content: Any) -> str:
     """JSON that cannot end the script element that holds it."""
     return json.dumps(content, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def _on_fresh_seeds(view: View) -> dict[int, float]:
+    """The means by which the candidates were ranked, and so lead the table."""
+    if not (confirmation := view.result.confirmation):
+        return {}
+    estimates = {one.trial.number: confirmation.of(one) for one in confirmation.candidates}
+    return {number: estimate.mean for number, estimate in estimates.items() if estimate}
 
 
 def _cell(value: Any) -> Any:

@@ -25,8 +25,8 @@ def plot(chart: model.Chart) -> dict[str, Any]:
 
 
 def _text(words: str) -> str:
-    """plotly.js reads some HTML tags in labels, links among them."""
-    return html.escape(words, quote=False).replace("\n", "<br>")
+    """plotly.js reads some HTML tags in labels, links among them, and formulas between dollars."""
+    return html.escape(words, quote=False).replace("$", "&#36;").replace("\n", "<br>")
 
 
 def _short(values: Sequence[float | None]) -> list[float | None]:
@@ -41,7 +41,11 @@ def _axis(axis: model.Axis) -> dict[str, Any]:
     if axis.limits:
         low, high = layout["range"] = [math.log10(end) if axis.log else end for end in axis.limits]
         if axis.log and high - low > 2:
-            layout |= {"dtick": math.ceil((high - low) / 7), "minexponent": 0}
+            # plotly.js enlarges powers by a quarter.
+            powers = {"minexponent": 0, "tickfont": {"size": 10}}
+            layout |= {"dtick": math.ceil((high - low) / 7), **powers}
+        elif axis.log:
+            layout |= {"minorloglabels": "complete", "tickformat": ".6~g"}
     if axis.ticks:
         layout["tickvals"] = [place for place, _ in axis.ticks]
         layout["ticktext"] = [_text(text) for _, text in axis.ticks]

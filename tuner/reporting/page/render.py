@@ -43,7 +43,6 @@ def _render(result: Result) -> str:
     winner = result.best.number if result.best and not sweep.objectives[1:] else None
     scripts = [_read("plotly", "package_data/plotly.min.js"), _read(__package__, "report.js")]
     importance = search.importance(view)
-    learning = (curves.learning_curves(view, o) for o in sweep.objectives[:_MOST_CURVE_CHARTS])
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -60,14 +59,10 @@ def _render(result: Result) -> str:
         sweep=sweep,
         summary=summary,
         **_answer(view),
-        pictures=[
-            *search.pareto_fronts(view),
-            *maps.stability_maps(view).values(),
-            *filter(None, learning),
-        ],
+        pictures=_pictures(view),
         progress=search.best_so_far(view),
         importance=dict(itertools.islice(importance.items(), _MOST_PARAMETERS)),
-        slices=maps.slices(view, importance) if len(sweep.space.searched) > 1 else [],
+        slices=maps.slices(view, importance),
         causes=causes(view),
         listed=len(trials["rows"]),
         facts=list(itertools.islice(_facts(result), _MOST_FACTS)),
@@ -88,12 +83,23 @@ def _answer(view: View) -> dict[str, Any]:
     names = [dimension.name for dimension in space.searched if dimension.name in flat]
     estimate = result.confirmation and result.confirmation.estimate
     values = [estimate.mean] if estimate else best.values or []
+    file = as_sweep_file(result, best)
     return {
         "figures": list(zip((o.name for o in view.sweep.objectives), values, strict=False)),
         "estimate": estimate,
         "params": {name: flat[name] for name in names[:_MOST_PARAMETERS]},
-        "config": to_yaml(as_sweep_file(result, best)),
+        # The box shows only the first lines, so the parameters go there.
+        "config": to_yaml({"parameters": None} | file),
     }
+
+
+def _pictures(view: View) -> list[object]:
+    """What answers the sweep's question comes first."""
+    objectives = view.sweep.objectives[:_MOST_CURVE_CHARTS]
+    learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
+    stability = maps.stability_maps(view).values()
+    pictures = [*learning, *stability] if view.compared else [*stability, *learning]
+    return [*search.pareto_fronts(view), *pictures]
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:

@@ -8,12 +8,17 @@ function element(tag, text = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-function format(value) {
-  if (typeof value !== "number") return value ?? "";
-  if (Number.isInteger(value) && Math.abs(value) < 1e9) return String(value);
-  const plain = Math.abs(value) >= 1e-3 && Math.abs(value) < 1e5;
-  if (plain) return String(Number(value.toPrecision(4)));
-  return value.toExponential(3).replace(/\.?0+e/, "e").replace("+", "");
+// One notation for a whole column, so that it can be read downwards.
+function formatter(column) {
+  const numbers = column.filter((value) => typeof value === "number" && value !== 0);
+  const tiny = numbers.some((value) => Math.abs(value) < 1e-3);
+  const short = numbers.every((value) => Number(value.toPrecision(2)) === value);
+  const whole = numbers.every(Number.isSafeInteger);
+  return (value) => {
+    if (typeof value !== "number" || value === 0 || whole) return String(value ?? "");
+    if (!tiny && Math.abs(value) < 1e4) return short ? String(value) : value.toPrecision(4);
+    return value.toExponential(short ? undefined : 3).replace("+", "");
+  };
 }
 
 async function drawPlots() {
@@ -46,12 +51,13 @@ function listTrials({ columns, rows }) {
   const used = [...columns.keys()].filter((i) => i < last || rows.some((row) => row[last]));
   const kinds = columns.map((_, i) =>
     i === last ? "reason" : rows.some((row) => typeof row[i] === "string") ? "" : "number");
+  const formats = columns.map((_, i) => formatter(rows.map((row) => row[i])));
   let sorted = rows, shown = rows, first = 0;
 
   function show() {
     table.tBodies[0].replaceChildren(...shown.slice(first, first + PAGE).map((row) => {
       const line = element("tr", "", row[0] === content.winner ? "winner" : "");
-      line.append(...used.map((i) => element("td", format(row[i]), kinds[i])));
+      line.append(...used.map((i) => element("td", formats[i](row[i]), kinds[i])));
       line.cells[1].replaceChildren(element("span", row[1], `state ${row[1]}`));
       return line;
     }));
@@ -65,7 +71,7 @@ function listTrials({ columns, rows }) {
   function filter() {
     const words = search.value.trim().toLowerCase();
     shown = sorted.filter((row) => (!outcome.value || row[1] === outcome.value)
-      && (!words || row.some((cell) => format(cell).toLowerCase().includes(words))));
+      && (!words || row.some((cell, i) => formats[i](cell).toLowerCase().includes(words))));
     first = 0;
     show();
   }

@@ -1,0 +1,149 @@
+"""The report, as Chromium shows it."""
+
+import contextlib
+import dataclasses
+import json
+import re
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.reporting import folders
+from tests.reporting.browser import chromium
+from tuner import store
+from tuner.records import Trial
+from tuner.reporting.export import export
+from tuner.reporting.page import write_report
+from tuner.result import Result
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@contextlib.contextmanager
+def opened(browser, result):
+    """Fails on any complaint in the console, and on any request but for the page itself."""
+    path = result.path / "report.html"
+    write_report(result, path)
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    complaints, requests = [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_default_timeout(120_000)
+    page.goto(path.as_uri())
+    page.wait_for_selector("body[data-drawn]")
+    yield page
+    page.close()
+    assert complaints == []
+    assert requests == [path.as_uri()]
+
+
+def column(page, index):
+    return page.locator(f".trials tbody td:nth-child({index})").all_text_contents()
+
+
+def content(result):
+    write_report(result, result.path / "report.html")
+    page = (result.path / "report.html").read_text()
+    return page, json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+
+
+def test_a_confirmed_sweep_opens_with_the_answer_and_has_a_working_table(browser, tmp_path):
+    result = folders.make(tmp_path, confirm={"top": 2, "seeds": 4})
+    estimate = result.confirmation.estimate
+    with opened(browser, result) as page:
+        assert f"trial {result.best.number}" in page.text_content(".eyebrow")
+        assert float(page.text_content(".figures b")) == pytest.approx(estimate.mean, rel=1e-3)
+        ends = page.text_content(".interval").split()[2::2]
+        assert list(map(float, ends)) == pytest.approx([estimate.low, estimate.high], rel=1e-3)
+        assert YAML().load(page.text_content("#config")) == json.loads(export(result, form="json"))
+        page.click("#copy")
+        page.get_by_text("Copied").wait_for()
+        assert page.locator("figure h3").all_text_contents() == [
+            *("Stability map", "Learning curves", "Best so far", "Parameter importance", "Slices")
+        ]
+        assert page.locator("#pictures .plot").first.locator(".point").count() == 60 + 1
+
+        assert column(page, 1)[0] == str(result.best.number)
+        steps = sorted(trial.params["lr"] for trial in result.records)
+        for order in (steps, steps[::-1]):
+            page.get_by_role("button", name=re.compile("^lr ")).click()
+            assert list(map(float, column(page, 5))) == pytest.approx(order[:15], rel=1e-3)
+        page.click("#next")
+        assert page.text_content("#range") == "16–30 of 60"
+        page.select_option("#outcome", "diverged")
+        assert column(page, 2) == ["diverged"] * result.counts["diverged"]
+        page.select_option("#outcome", "")
+        page.fill("#search", "valueerror")
+        assert set(column(page, 8)) == {f"ValueError: {folders.MARKUP}"}
+
+        page.set_viewport_size({"width": 380, "height": 800})
+        # The page's policy forbids the `eval` that `wait_for_function` needs.
+        page.evaluate(
+            "Promise.all([...document.querySelectorAll('.plot')].map(Plotly.Plots.resize))"
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+@pytest.mark.parametrize("method", ["random", "grid"])
+def test_users_text_stays_text(browser, tmp_path, method):
+    keys = {**folders.HOSTILE, "method": method}
+    if method == "grid":
+        keys["parameters"] = {**keys["parameters"], "lr": {"values": [1e-6, 1e-3, 1e-1]}}
+    with opened(browser, folders.make(tmp_path, 30, **keys)) as page:
+        assert page.text_content("h1") == folders.MARKUP
+        assert page.title().startswith(folders.MARKUP)
+        assert folders.MARKUP in page.text_content(".causes")
+        assert "<b>k</b>$^$" in page.locator(".plot text").all_text_contents()
+        hover = "plot => Plotly.Fx.hover(plot, [{curveNumber: 0, pointNumber: 0}])"
+        page.locator(".slices .plot").first.evaluate(hover)
+        assert "<b>k</b>$^$: " in page.text_content(".hovertext")
+        assert page.locator("img, a").count() == 0
+
+
+def test_with_no_complete_trial_it_says_why_and_what_to_try(browser, tmp_path):
+    steps = {"lr": {"min": 0.03, "max": 1, "log": True}, "lr_critic": folders.STEP}
+    with opened(browser, folders.make(tmp_path, 8, parameters=steps)) as page:
+        answer = page.text_content("#answer")
+        assert "No winner" in answer
+        assert "loss reached 2e9" in answer
+        assert "All 8 trials diverged. Try smaller step sizes" in answer
+        assert page.locator("#pictures .plot").first.locator(".point").count() == 8
+
+
+def test_one_trial_has_its_curve_and_configuration(tmp_path):
+    page, data = content(folders.make(tmp_path, 1, parameters={"lr": {"value": 1e-3}}))
+    ((curve,),) = (plot["data"] for plot in data["plots"])
+    assert curve["x"] == list(range(9))
+    assert curve["y"][-1] == pytest.approx(1e-5)
+    config = re.search(r'id="config"[^>]*>(.*?)</pre>', page, re.S)[1]
+    assert YAML().load(config)["parameters"] == {"lr": 1e-3}
+
+
+def test_a_running_sweep_is_reported_from_before_its_first_trial(tmp_path):
+    with folders.open_folder(tmp_path) as writer:
+        assert "No winner yet" in content(Result(store.read(writer.folder)))[0]
+        run = Trial(0, {"lr": 1e-3, "lr_critic": 1e-3}, 0)
+        ended = folders.bowl(writer.stored.sweep, run, 4)
+        folders.record(writer, dataclasses.replace(run, history=ended.history[:3]))
+        writer.commit()
+        page, data = content(Result(store.read(writer.folder)))
+    assert "trial 0 (running)" in page
+    assert data["trials"]["rows"] == [[0, "running", None, 1e-3, 1e-3, 2, None]]
+
+
+def test_twenty_thousand_trials_fit_in_15_megabytes(tmp_path):
+    def wordy(sweep, run, passes):
+        ended = folders.bowl(sweep, run, passes)
+        return dataclasses.replace(ended, reason=ended.reason and f"{run.number} {'<é' * 500}")
+
+    result = folders.make(tmp_path, 20_000, passes=2, outcome=wordy)
+    page, data = content(result)
+    assert len(page.encode()) < 15e6
+    assert data["trials"]["rows"][0][0] == result.best.number
+    assert f"The best {len(data['trials']['rows']):,} fit in this page" in page
+    assert "3,000 of 20,000 trials" in page
