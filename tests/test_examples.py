@@ -1,0 +1,86 @@
+"""Each example through a real sweep, and what a sweep promises to users' own code."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+import tuner
+
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Sweeps a copy of an example over a grid of step sizes."""
+
+    def sweep(name, rates, constants=None, workers=1, **changes):
+        file = shutil.copytree(EXAMPLES, tmp_path / "examples") / name
+        settings = YAML(typ="safe").load(file)
+        settings["parameters"] |= {"lr": {"values": rates}, **(constants or {})}
+        YAML(typ="safe").dump({**settings, "method": "grid", **changes}, file)
+        return tuner.sweep(file, out=tmp_path / "out", workers=workers)
+
+    return sweep
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ray_tune/function.yaml",
+        "ray_tune/class.yaml",
+        "own_learner/learner.yaml",
+        "own_learner/cohort.yaml",
+        "program/python.yaml",
+        "program/shell.yaml",
+        "wandb_sweep/sweep.yaml",
+    ],
+)
+def test_descent_reaches_its_closed_form_and_a_large_step_diverges(run, name):
+    result = run(name, [0.25, 10], early_terminate=None)
+    assert list(result.trials["state"]) == ["complete", "diverged"]
+    assert (result.best.params["lr"], result.best.passes) == (0.25, 10)
+    assert result.best.value == pytest.approx(0.5**20, rel=1e-5)
+    assert result.trials["passes"][1] < 10
+
+
+def test_a_losing_program_is_pruned(run):
+    halving = {"type": "hyperband", "min_iter": 2, "eta": 2}
+    result = run("program/python.yaml", [0.25, 0.1, 0.01], early_terminate=halving)
+    assert list(result.trials["state"])[::2] == ["complete", "pruned"]
+
+
+def test_digits_are_learnt_and_confirmed(run):
+    result = run(
+        "digits/sweep.yaml",
+        [1e-4, 0.1],
+        {"epochs": 5},
+        confirm={"top": 1, "seeds": 2},
+        early_terminate=None,
+    )
+    assert result.best.params["lr"] == 0.1
+    assert result.history["val_accuracy"].max() > 0.9
+    fresh = {run.value for run in result.confirmation.final.runs}
+    assert len(fresh - {result.best.value}) == 2
+
+
+def test_a_function_from_a_notebook(tmp_path):
+    notebook = runpy.run_path(str(EXAMPLES / "notebook.py"))
+    best = tuner.sweep(notebook["SWEEP"], trials=3, out=tmp_path / "out", workers=1).best
+    assert best.value == notebook["rosenbrock"](best.params)
+
+
+def test_stable_baselines3_through_its_tensorboard_output(run, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    result = run("sb3/sweep.yaml", [1e-5, 3e-3], {"timesteps": 768}, workers=2)
+    name = "rollout/ep_rew_mean"
+    files = (tmp_path / "examples/sb3/runs").rglob("*tfevents*")
+    written = [[e.value for e in EventAccumulator(str(f)).Reload().Scalars(name)] for f in files]
+    recorded = [list(curve) for _, curve in result.history.groupby("number")[name]]
+    assert sorted(recorded) == sorted(written)
+    assert [len(curve) for curve in recorded] == [3, 3]
