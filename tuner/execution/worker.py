@@ -13,6 +13,7 @@ from tuner.execution.group import Bench
 from tuner.execution.guards import threads_capped
 from tuner.execution.jobs import Job, Message, Passes, Plan
 from tuner.execution.runner import Runner
+from tuner.execution.worker_log import WorkerLog
 
 # Tune spends about 2 ms on a result, so cheap passes travel back in batches.
 _BATCH_SECONDS = 0.25
@@ -54,12 +55,14 @@ class Worker(tune.Trainable):
         self._limits.enter_context(threads_capped(cpus))
         device = "cuda" if ray.get_gpu_ids() else "cpu"
         self._runner = Runner(Bench(plan, data, device, judge, disposable=True))
+        self._log = WorkerLog(plan.objectives[0].name)
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._steps: Generator[list[Message], None, None] = self._runner.run(
             new_config["order"].jobs
         )
+        self._log.started(new_config["order"].jobs)
         # The driver times a cohort from its first result, to tell a hang from a crash.
         self._announce = self._runner.bench.plan.trial_timeout is not None
         return True
@@ -81,7 +84,9 @@ class Worker(tune.Trainable):
                     growing[message.run] = message
                 batch.append(message)
             if time.monotonic() >= due:
+                self._log.sent(batch)
                 return {"batch": Batch(batch)}
+        self._log.sent(batch)
         return {"batch": Batch(batch), "done": True}
 
     def cleanup(self) -> None:
