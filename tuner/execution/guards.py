@@ -133,6 +133,8 @@ def users_traceback(error: BaseException) -> str:
     """The traceback without the frames that only call the learner."""
     report = traceback.TracebackException.from_exception(error)
     theirs = [frame for frame in report.stack if not frame.filename.startswith(_CALLERS)]
+    if isinstance(error, TimedOut) and not theirs:
+        return ""
     report.stack[:] = theirs or report.stack
     text = io.StringIO()
     report.print(file=text)
