@@ -1,3 +1,5 @@
+import contextlib
+import io
 import os
 import pickle
 import subprocess
@@ -70,6 +72,19 @@ def test_top_level_code_draws_alike_everywhere_and_prints_to_standard_error(tmp_
     source = "import random\nX = random.random()\nprint('loading')\ndef fit(p): return X"
     assert rows(function(tmp_path, source)) == rows(function(tmp_path, source))
     assert capsys.readouterr() == ("", "loading\n" * 2)
+
+
+def test_a_log_handler_made_at_import_follows_the_trials_output(tmp_path):
+    source = """
+        import logging
+        log = logging.Logger("own")
+        log.addHandler(logging.StreamHandler())
+        def fit(p): log.warning("halfway")
+    """
+    spec = function(tmp_path, source)
+    with contextlib.redirect_stderr(io.StringIO()) as log:
+        rows(spec)
+    assert log.getvalue() == "halfway\n"
 
 
 def test_an_import_error_shows_only_the_users_frames(tmp_path):

@@ -26,14 +26,41 @@ _NOT_THE_USERS = (
 )
 
 
+class _CurrentErrorStream:
+    """A logging handler keeps the stream that it saw at import; this one follows the trial."""
+
+    def __init__(self) -> None:
+        self._original = sys.stderr
+        self._writing = False
+
+    def write(self, text: str) -> int:
+        # The current stream may be this one, or a wrapper of it.
+        if self._writing:
+            return self._original.write(text)
+        self._writing = True
+        try:
+            return sys.stderr.write(text)
+        finally:
+            self._writing = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
 @contextlib.contextmanager
 def importing(what: str, workspace: Workspace) -> Iterator[None]:
     """Runs users' top-level code, so that every process gets the same draws and stays offline."""
     listener = Listener({}, lambda row, step: None)
     streams = Streams(0)
+    # Standard output may be carrying a command's result.
+    output: Any = _CurrentErrorStream()
     try:
-        # Standard output may be carrying a command's result.
-        with workspace, listener, contextlib.redirect_stdout(sys.stderr):
+        with (
+            workspace,
+            listener,
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+        ):
             streams.take_turn()
             yield
     except SettingError:

@@ -40,7 +40,7 @@ class Bridge:
         lock(copy.deepcopy(dict(self._params)), user="sweep", _allow_val_change=True)
         run.summary = _Summary(self._summarise)
         run.log = self.log
-        run.__class__ = _with_folder(type(run))
+        run.__class__ = _with_folder(run.__class__)
         self._log({}, None)
         self.publish()
         return run
