@@ -10,5 +10,5 @@ seed: 0
 parameters:
   sigma_theta: {min: 1e-6, max: 1e-1, log: true}
   sigma_omega: {min: 1e-6, max: 1e-1, log: true}
-early_terminate: {type: hyperband, min_iter: 4, eta: 3}
+early_terminate: {type: hyperband, min_iter: 6, eta: 3}
 confirm: {top: 5, seeds: 10}

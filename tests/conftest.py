@@ -1,5 +1,10 @@
+import itertools
+import sys
+
 import pytest
 
+from benchmarks.inline import sweep_inline
+from tuner.cli import main
 from tuner.execution.cluster import start_ray
 
 
@@ -8,3 +13,29 @@ def cluster():
     """One Ray for all tests. `tuner.sweep` joins it."""
     with start_ray(num_cpus=2, include_dashboard=False) as started:
         yield started
+
+
+@pytest.fixture
+def inline(tmp_path):
+    """Runs a sweep with the real dispatcher and runner, but no Ray."""
+    counter = itertools.count()
+
+    def run(source, out=None, **keys):
+        return sweep_inline(source, out or tmp_path / f"sweep-{next(counter)}", **keys)
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `tuner ...` in this process and in an empty folder. Gives (exit code, out, err)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tuner", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code or 0, *capsys.readouterr()
+
+    return run

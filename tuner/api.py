@@ -27,6 +27,7 @@ def sweep(
     out: Directory = None,
     workers: int | None = None,
     address: str | None = None,
+    dashboard: bool = True,
     progress: bool = True,
     overrides: Mapping[str, Any] | None = None,
     **keys: Any,
@@ -48,7 +49,7 @@ def sweep(
     origin = provenance.collect(plan, materials.data_paths)
     folder = store.Folder.create(plan.name, None if out is None else Path(out))
     with store.Writer(folder, new=(plan, origin)) as writer:
-        return _drive(plan, materials, writer, display, workers, address)
+        return _drive(plan, materials, writer, display, workers, address, dashboard)
 
 
 def resume(
@@ -57,10 +58,11 @@ def resume(
     trials: int | None = None,
     workers: int | None = None,
     address: str | None = None,
+    dashboard: bool = True,
     progress: bool = True,
     trainable: Callable[..., Any] | None = None,
 ) -> Result:
-    """Finish a sweep, or extend it to `trials` in all. A notebook's function must be given again."""
+    """Finish a sweep, or extend it to `trials` in all. Give a notebook's function again."""
     from tuner.execution import provenance
     from tuner.execution.materials import Materials
 
@@ -87,7 +89,7 @@ def resume(
         if trials is not None:
             writer.budget(trials)
         workers = workers or stored.session.get("workers")
-        return _drive(plan, materials, writer, display, workers, address)
+        return _drive(plan, materials, writer, display, workers, address, dashboard)
 
 
 def run(source: Source, *, overrides: Mapping[str, Any] | None = None, **keys: Any) -> Trial:
@@ -120,6 +122,7 @@ def _drive(
     display: Observer,
     workers: int | None,
     address: str | None,
+    dashboard: bool,
 ) -> Result:
     from tuner.execution.driver import drive
     from tuner.execution.gauges import Gauges
@@ -129,7 +132,7 @@ def _drive(
     for observer in observers:
         observer.opened(writer.stored)
     try:
-        drive(plan, materials, writer, observers, workers, address)
+        drive(plan, materials, writer, observers, workers, address, dashboard)
     except BaseException:
         with contextlib.suppress(TunerError):
             _conclude(writer, observers)

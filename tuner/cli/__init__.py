@@ -29,7 +29,7 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    """Exit codes: 0 done; 1 no trial completed, or the sweep broke; 2 bad input; 130 interrupted."""
+    """Exit codes: 0 done; 1 no trial completed or the sweep broke; 2 bad input; 130 interrupted."""
     try:
         app(prog_name="tuner")
     except (TunerError, DataError, SettingError) as error:

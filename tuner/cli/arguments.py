@@ -19,6 +19,7 @@ Assignments = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Change a key, or fix a parameter."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, help="The most cohorts at once.")]
+Dashboard = Annotated[bool, typer.Option(help="Start Ray's dashboard with a local Ray.")]
 Address = Annotated[str | None, typer.Option(help="Join the Ray cluster at this address.")]
 
 

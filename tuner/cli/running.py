@@ -9,7 +9,16 @@ from typing import Annotated, Literal
 import typer
 
 from tuner import api, store
-from tuner.cli.arguments import Address, Assignments, Directory, File, Workers, remark, say
+from tuner.cli.arguments import (
+    Address,
+    Assignments,
+    Dashboard,
+    Directory,
+    File,
+    Workers,
+    remark,
+    say,
+)
 from tuner.config.overrides import parse_assignments
 from tuner.errors import Interrupted
 from tuner.reporting import summary, tables
@@ -25,10 +34,20 @@ def sweep(
     workers: Workers = None,
     assignments: Assignments = None,
     address: Address = None,
+    dashboard: Dashboard = True,
 ) -> None:
     """Run a sweep."""
     overrides = parse_assignments(assignments or []) | ({"trials": trials} if trials else {})
-    _follow(lambda: api.sweep(file, out=out, workers=workers, address=address, overrides=overrides))
+    _follow(
+        lambda: api.sweep(
+            file,
+            out=out,
+            workers=workers,
+            address=address,
+            dashboard=dashboard,
+            overrides=overrides,
+        )
+    )
 
 
 def resume(
@@ -36,9 +55,14 @@ def resume(
     trials: Annotated[int | None, typer.Option(min=1, help="Extend to this many in all.")] = None,
     workers: Workers = None,
     address: Address = None,
+    dashboard: Dashboard = True,
 ) -> None:
     """Finish a sweep that was interrupted, or extend one."""
-    _follow(lambda: api.resume(directory, trials=trials, workers=workers, address=address))
+    _follow(
+        lambda: api.resume(
+            directory, trials=trials, workers=workers, address=address, dashboard=dashboard
+        )
+    )
 
 
 def run(

@@ -144,7 +144,7 @@ class Dispatcher:
         others_have_weights = any(folder.kept_checkpoint(trial.id) for trial in self._kept)
         holder = next((run for run in (winner, again) if folder.kept_checkpoint(run.id)), None)
         if others_have_weights:
-            others = [trial for trial in self._kept if trial is not winner]
+            others = [trial for trial in self._kept if trial.number != winner.number]
             self._kept = [holder or again, *others][: self.sweep.settings.keep_checkpoints]
             self.writer.keep_checkpoints(self._checkpoints_to_keep())
         lacks_test = self.tested and not confirmation and not result.test

@@ -25,6 +25,7 @@ def drive(
     observers: Sequence[Observer],
     workers: int | None,
     address: str | None,
+    dashboard: bool,
 ) -> None:
     """Run what the sweep still lacks. The log's last record then says how it ended."""
 
@@ -44,9 +45,11 @@ def drive(
                 return signalled() or folder.stop_request.exists()
 
             stack.enter_context(_chatter_logged(writer))
-            labels = {"sweep": sweep.name, "folder": str(folder.path)}
+            labels = {"job_name": sweep.name, "folder": str(folder.path)}
             with _descriptors_logged(writer):
-                cluster = stack.enter_context(start_ray(address, labels=labels))
+                cluster = stack.enter_context(
+                    start_ray(address, labels, include_dashboard=None if dashboard else False)
+                )
             from tuner.execution.tune_loop import run_on_tune
 
             request, sizer = place(

@@ -51,8 +51,9 @@ def check_unchanged(
     for name in old | new if built_in else old:
         if old.get(name) != new.get(name):
             key, _, inside = name.partition("/")
+            file = data_paths.get(key, Path()) / inside
             raise InputError(
-                f"The data has changed since this sweep began: {data_paths.get(key, Path()) / inside} "
+                f"The data has changed since this sweep began: {file} "
                 "has another hash, so new trials would not compare with the old. "
                 "Restore it, or start a new sweep."
             )

@@ -36,7 +36,7 @@ class Sizer:
         return min(self.kernel or 1, math.ceil(self.budget / share))
 
     def size(self, left: float, started: int | None) -> int:
-        """For the next cohort. `started` counts the search's trials; it is None once that is over."""
+        """For the next cohort. `started` counts the trials so far; None if no sampler is asked."""
         size = self.kernel or self._pack()
         if started is not None and self._adaptive:
             # Early results teach the most, so cohorts start small.

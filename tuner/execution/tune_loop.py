@@ -40,7 +40,7 @@ class _Flight:
 
 
 class _Stateless:
-    """Tune pickles its searcher and callbacks for `Tuner.restore`, which the sweep's log replaces."""
+    """Tune pickles searchers and callbacks for `Tuner.restore`, which our log replaces."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -144,6 +144,7 @@ def run_on_tune(
         trainable = tune.with_parameters(
             named, plan=plan, data=materials.release_data(), board=board, cpus=resources.cpu
         )
+        trainable.__qualname__ = named.__name__  # `with_parameters` made a class of its own
         stack.enter_context(environment(_TUNE_ENVIRONMENT))
         tuner = tune.Tuner(
             trainable,

@@ -29,9 +29,10 @@ def counts(by_state: Mapping[str, int]) -> str:
 
 
 def goal(objective: Objective) -> str:
-    """Such as "lowest mspbe (summary: last, its last value)"."""
+    """Such as "lowest mspbe (summary: last, the last value)"."""
     direction = "lowest" if objective.goal == "minimize" else "highest"
-    return f"{direction} {objective.name} (summary: {objective.summary}, the {_RULES[objective.summary]})"
+    rule = objective.summary
+    return f"{direction} {objective.name} (summary: {rule}, the {_RULES[rule]})"
 
 
 def searched_params(sweep: Sweep, trial: Trial) -> str:
@@ -57,7 +58,8 @@ def ending(result: Result) -> str:
         "target": " A trial reached the target.",
         "timeout": f" The timeout of {sweep.settings.timeout or 0:g} s was reached.",
     }
-    return f"Finished {done} trial{'s' * (done != 1)}: {counts(result.counts)}.{why.get(str(reason), '')}"
+    trials = f"{done} trial{'s' * (done != 1)}"
+    return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}"
 
 
 def verdict(result: Result) -> list[str]:

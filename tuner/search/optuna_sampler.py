@@ -91,8 +91,8 @@ class OptunaSampler:
         with quiet():
             self._study.enqueue_trial({name: value for name, (_, value) in point.items()})
             trial = self._study.ask({name: distribution(axis) for name, (axis, _) in point.items()})
-            if replayed and self._method in ("qmc", "cmaes", "nsga2"):
-                # These count their draws and generations as they sample.
+            if replayed and trial.number and self._method in ("qmc", "cmaes", "nsga2"):
+                # These count their draws and generations as they sample, from the second trial on.
                 _ = trial.relative_params
         self._open[canonical(params)] = trial
 
@@ -153,4 +153,9 @@ def _sampler(sweep: Sweep, earlier: int, width: int) -> samplers.BaseSampler:
     if method == "cmaes":
         usual = 4 + int(3 * math.log(len(sweep.space.searched)))
         return samplers.CmaEsSampler(seed=fresh, popsize=max(usual, width))
-    return samplers.NSGAIISampler(seed=fresh, population_size=max(4, width, min(50, trials // 6)))
+    # Optuna's default crossover only swaps coordinates, so it never refines a step size.
+    return samplers.NSGAIISampler(
+        seed=fresh,
+        population_size=max(4, width, min(50, trials // 10)),
+        crossover=samplers.nsgaii.BLXAlphaCrossover(),
+    )

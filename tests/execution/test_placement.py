@@ -1,0 +1,40 @@
+import pytest
+
+import trainables
+from tuner import InputError, config
+from tuner.execution.placement import Capacity, place
+
+GPU_NODE = {"CPU": 16, "GPU": 2}
+
+
+def placed(capacity, learner="svrg", trials=256, notes=None, **keys):
+    sweep = config.load(f"{learner}.yaml", {"trials": trials, "method": "random", **keys})
+    spec = trainables.spec(learner)
+    data = spec.data.load({"transitions": 100}) if spec.cohort_size else None
+    request, sizer = place(sweep, [spec], data, trials, None, capacity, (notes or []).append)
+    return request.gpu, sizer.workers
+
+
+def test_fractions_do_not_straddle_gpus():
+    assert placed(Capacity([GPU_NODE]), resources={"gpu": 0.4}) == (0.4, 4)
+
+
+def test_gpus_are_used_by_default_only_where_they_gain():
+    assert placed(Capacity([GPU_NODE]), "ppo") == (1, 2)
+    assert placed(Capacity([{"CPU": 4}]), "ppo") == (0, 4)
+    assert placed(Capacity([GPU_NODE]), trials=64) == (0, 16)
+    assert placed(Capacity([GPU_NODE]), trials=10_000) == (1, 2)
+
+
+def test_a_request_that_no_one_machine_can_meet_is_refused():
+    with pytest.raises(InputError, match="asks for 6 CPU"):
+        placed(Capacity([{"CPU": 4}] * 3), resources={"cpu": 6})
+
+
+def test_an_autoscaling_cluster_waits_and_says_for_what():
+    notes = [""]
+    capacity = Capacity([{"CPU": 2}], [(GPU_NODE, 3)])
+    assert placed(capacity, notes=notes, resources={"gpu": 1}) == (1, 6)
+    assert notes[1] == "Waiting for the autoscaler to add a machine with 1 CPU and 1 GPU."
+    with pytest.raises(InputError):
+        placed(capacity, resources={"gpu": 4})
