@@ -76,6 +76,12 @@ def verdict(result: Result) -> list[str]:
     floor = result.stored.session.get("floors", {}).get(name)
     lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     lines += confirmed(result)
+    if isinstance(sweep.settings.trainable, list):
+        bests: dict[str, Trial] = {}
+        for trial in result.ranking:
+            bests.setdefault(trial.params["trainable"], trial)
+        listed = (f"{key} {number(t.value)} (trial {t.number})" for key, t in bests.items())
+        lines.append(f"Best of each: {', '.join(listed)}.")
     if result.test:
         lines.append(f"Test data: {', '.join(f'{k} {number(v)}' for k, v in result.test.items())}.")
     return lines

@@ -2,14 +2,10 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from tuner.config import Params, Sweep
 from tuner.config.document import canonical
 from tuner.records import Trial
-
-if TYPE_CHECKING:
-    from tuner.search.optuna_sampler import OptunaSampler
 
 ADAPTIVE_METHODS = ("tpe", "gp", "cmaes", "nsga2")
 _SAMPLER_TRIES = 2
@@ -24,7 +20,7 @@ class Proposer:
         self._grid = sweep.space.grid()
         trials = list(earlier)
         self._seen = {canonical(trial.params) for trial in trials}
-        self._sampler: OptunaSampler | None = None
+        self._sampler = None
         if sweep.settings.method not in ("grid", "random") and sweep.space.searched:
             from tuner.search.optuna_sampler import OptunaSampler
 

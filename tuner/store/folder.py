@@ -25,7 +25,8 @@ class Folder:
         try:
             if out is not None:
                 out.mkdir(parents=True, exist_ok=True)
-                if any(entry.name != "lock" for entry in out.iterdir()):
+                # A sweep that was killed before its first record leaves only these.
+                if {entry.name for entry in out.iterdir()} - {"lock", ".log.jsonl.partial"}:
                     advice = f", or run `tuner resume {out}`" if cls(out).holds_sweep() else ""
                     raise InputError(f"{out} is not empty. Choose another folder{advice}.")
                 return cls(out.absolute())

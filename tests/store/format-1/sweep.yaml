@@ -1,0 +1,43 @@
+name: fixture
+trainable: svrg
+data:
+  generator: random_mdp
+  seed: 0
+  transitions: 200
+  validation_transitions: 0
+  gamma: 0.95
+  states: 12
+  actions: 10
+  features: 4
+  constant_feature: true
+  episode_length: 2000
+  branching: 5
+  smoothing: 1.0e-05
+  reward_min: -10.0
+  reward_max: 10.0
+metric:
+  name: mspbe
+  goal: minimize
+  summary: last
+  log: true
+method: random
+trials: 8
+passes: 8
+seed: 0
+parameters:
+  sigma_theta:
+    distribution: log_uniform_values
+    min: 0.001
+    max: 1.0
+  sigma_omega:
+    distribution: log_uniform_values
+    min: 0.001
+    max: 1.0
+early_terminate:
+  type: hyperband
+  min_iter: 4
+  eta: 2
+confirm:
+  top: 2
+  seeds: 2
+checkpoint_every: 1.0e-09
