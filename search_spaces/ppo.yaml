@@ -5,7 +5,7 @@ data: {env: CartPole-v1}
 # Most settings reach CartPole's ceiling in the end, so the mean over passes rewards an early rise.
 metric: {name: return, goal: maximize, summary: mean}
 method: qmc  # TPE would not begin to learn within so few trials
-trials: 8
+trials: 6
 parameters:
   lr: {min: 3e-4, max: 5e-3, log: true}
   clip: {min: 0.1, max: 0.3}

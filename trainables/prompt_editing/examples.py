@@ -24,7 +24,7 @@ class Example(NamedTuple):
 
 def label_name(label: object) -> str:
     """One spelling for Good and good, and for 1, 1.0 and 1,0."""
-    name = _tidy(str(label)).casefold()
+    name = _tidy(unicodedata.normalize("NFKC", str(label))).casefold()
     return re.sub(r"\A(-?\d+)[.,]0+\Z", r"\1", name)
 
 
