@@ -62,7 +62,7 @@ class Worker(tune.Trainable):
         self._steps: Generator[list[Message], None, None] = self._runner.run(
             new_config["order"].jobs
         )
-        self._log.started(new_config["order"].jobs)
+        self._log.received(new_config["order"].jobs)
         # The driver times a cohort from its first result, to tell a hang from a crash.
         self._announce = self._runner.bench.plan.trial_timeout is not None
         return True

@@ -17,8 +17,8 @@ class WorkerLog:
         self._file = os.dup(1)
         self._said_at = 0.0
 
-    def started(self, jobs: Sequence[Job]) -> None:
-        self._say([f"trial {job.run.id} started with {job.run.params}" for job in jobs])
+    def received(self, jobs: Sequence[Job]) -> None:
+        self._say([f"trial {job.run.id} received: {job.run.params}" for job in jobs])
 
     def sent(self, batch: Sequence[Message]) -> None:
         due = time.monotonic() - self._said_at >= _QUIET_SECONDS
