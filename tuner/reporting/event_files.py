@@ -1,11 +1,8 @@
 """One trial as TensorBoard events, encoded by tensorboardX."""
 
 import functools
-import importlib
-import importlib.util
 import math
 import struct
-import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
@@ -14,6 +11,7 @@ from typing import Any
 from tuner.config import Objective
 from tuner.config.document import canonical
 from tuner.records import Row, Trial
+from tuner.reporting.partial_imports import import_parts
 
 _PARTS = ("proto.event_pb2", "proto.plugin_hparams_pb2", "proto.api_pb2", "record_writer")
 _STATUS = {"complete": "STATUS_SUCCESS", "pruned": "STATUS_UNKNOWN", "running": "STATUS_RUNNING"}
@@ -104,14 +102,5 @@ def _library() -> SimpleNamespace:
 
     That import takes seconds, and its `SummaryWriter` costs a thread for each trial.
     """
-    spec = None if "tensorboardX" in sys.modules else importlib.util.find_spec("tensorboardX")
-    if spec:
-        sys.modules["tensorboardX"] = importlib.util.module_from_spec(spec)
-    try:
-        parts = {p.rpartition(".")[2]: importlib.import_module(f"tensorboardX.{p}") for p in _PARTS}
-    finally:
-        # Whoever imports tensorboardX later must get all of it.
-        for name in list(sys.modules) if spec else ():
-            if name.partition(".")[0] == "tensorboardX":
-                del sys.modules[name]
-    return SimpleNamespace(**parts)
+    modules = import_parts("tensorboardX", *_PARTS)
+    return SimpleNamespace(**{module.__name__.rpartition(".")[2]: module for module in modules})

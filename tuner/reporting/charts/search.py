@@ -8,10 +8,11 @@ from tuner.reporting.charts import model
 from tuner.reporting.charts.scales import ValueScale, padded, sample, wants_log
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label
+from tuner.reporting.partial_imports import import_parts
 
 _DOTS = 1000
 _FEWEST_FOR_IMPORTANCE = 12
-_MOST_FOR_IMPORTANCE = 2000
+_MOST_FOR_IMPORTANCE = 1000
 _MOST_FRONTS = 6
 
 
@@ -54,8 +55,6 @@ def importance(view: View) -> dict[str, float]:
         return {}
     if len({_value(trial, 0) for trial in complete}) < 2:
         return {}
-    from optuna.importance import get_param_importances
-
     from tuner.search.optuna_sampler import quiet
     from tuner.search.study import as_study
 
@@ -67,10 +66,14 @@ def importance(view: View) -> dict[str, float]:
         for rank, (_, tied) in enumerate(ties)
         for trial in tied
     ]
+    # The other evaluators import scikit-learn, which takes longer than the rest of a report.
+    (ped_anova,) = import_parts("optuna.importance", "_ped_anova")
     with quiet():
         study = as_study(view.sweep, ranked)
-        shares = get_param_importances(study, target=lambda trial: trial.values[0])
-    return shares if len(shares) > 1 else {}
+        evaluator = ped_anova.PedAnovaImportanceEvaluator()
+        scores = evaluator.evaluate(study, target=lambda trial: trial.values[0])
+    total = sum(scores.values())
+    return {name: score / total for name, score in scores.items()} if total else {}
 
 
 def pareto_fronts(view: View) -> list[model.Chart]:
