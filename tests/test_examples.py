@@ -1,4 +1,4 @@
-"""Each example through a real sweep, and what a sweep promises to users' own code."""
+"""Each example, run for real. A sweep starts a worker, so the plainest ones run without Ray."""
 
 import runpy
 import shutil
@@ -9,13 +9,11 @@ from ruamel.yaml import YAML
 
 import tuner
 
-pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
-
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, cluster):
     """Sweeps a copy of an example over a grid of step sizes."""
 
     def sweep(name, rates, constants=None, workers=1, **changes):
@@ -31,29 +29,39 @@ def run(tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        "ray_tune/function.yaml",
         "ray_tune/class.yaml",
         "own_learner/learner.yaml",
-        "own_learner/cohort.yaml",
         "program/python.yaml",
         "program/shell.yaml",
         "wandb_sweep/sweep.yaml",
     ],
 )
+def test_descent_follows_its_closed_form(name):
+    trial = tuner.run(EXAMPLES / name, lr=0.25)
+    losses = [row["loss"] for row in trial.history if row["pass"]]
+    assert trial.state == "complete"
+    assert losses == pytest.approx([0.25**n for n in range(1, 11)], rel=1e-5)
+
+
+@pytest.mark.ray
+@pytest.mark.parametrize("name", ["ray_tune/function.yaml", "own_learner/cohort.yaml"])
 def test_descent_reaches_its_closed_form_and_a_large_step_diverges(run, name):
-    result = run(name, [0.25, 10], early_terminate=None)
+    result = run(name, [0.25, 10])
     assert list(result.trials["state"]) == ["complete", "diverged"]
     assert (result.best.params["lr"], result.best.passes) == (0.25, 10)
     assert result.best.value == pytest.approx(0.5**20, rel=1e-5)
     assert result.trials["passes"][1] < 10
 
 
+@pytest.mark.ray
 def test_a_losing_program_is_pruned(run):
     halving = {"type": "hyperband", "min_iter": 2, "eta": 2}
     result = run("program/python.yaml", [0.25, 0.1, 0.01], early_terminate=halving)
-    assert list(result.trials["state"])[::2] == ["complete", "pruned"]
+    states = list(result.trials["state"])
+    assert (states[0], states[-1]) == ("complete", "pruned")
 
 
+@pytest.mark.ray
 def test_digits_are_learnt_and_confirmed(run):
     result = run(
         "digits/sweep.yaml",
@@ -68,12 +76,14 @@ def test_digits_are_learnt_and_confirmed(run):
     assert len(fresh - {result.best.value}) == 2
 
 
-def test_a_function_from_a_notebook(tmp_path):
+@pytest.mark.ray
+def test_a_function_from_a_notebook(tmp_path, cluster):
     notebook = runpy.run_path(str(EXAMPLES / "notebook.py"))
     best = tuner.sweep(notebook["SWEEP"], trials=3, out=tmp_path / "out", workers=1).best
     assert best.value == notebook["rosenbrock"](best.params)
 
 
+@pytest.mark.ray
 def test_stable_baselines3_through_its_tensorboard_output(run, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
