@@ -97,7 +97,6 @@ def one_dataset(learner, seed, halvings):
     plain, _ = search(learner, seed, passes=most, target=target)
     needed |= {label: m.passes_to(target) for label, m in {"TPE": plain, **meters}.items()}
     ratios = {k: m.best_within(m.spent) / plain.best_within(m.spent) for k, m in meters.items()}
-    ratios["random"] = random.best_within(most) / plain.best_within(most)
     return needed, ratios, winners
 
 
@@ -105,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("learners", nargs="*", default=["svrg", "scsg"])
     parser.add_argument("--datasets", type=int, default=10)
-    parser.add_argument("--min-iter", type=int, nargs="+", default=[4])
+    parser.add_argument("--min-iter", type=int, nargs="*", default=[4], help="beside the shipped")
     options = parser.parse_args()
     shipped = SHIPPED["early_terminate"]
     halvings = {

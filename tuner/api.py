@@ -45,7 +45,7 @@ def sweep(
     plan = _load(source, {**(overrides or {}), **keys}, display)
     if plan.budget is None and plan.settings.timeout is None:
         raise InputError(f"{plan.name} does not say how many trials to run. Add --trials N.")
-    materials = Materials.prepare(plan, display.note)
+    materials = Materials.for_workers(plan, display.note)
     origin = provenance.collect(plan, materials.data_paths)
     folder = store.Folder.create(plan.name, None if out is None else Path(out))
     with store.Writer(folder, new=(plan, origin)) as writer:
@@ -79,7 +79,7 @@ def resume(
             return _conclude(writer, [])
         source = {**stored.sweep.source, **({"trainable": trainable} if trainable else {})}
         plan = config.load(source, name=f"{stored.folder}/sweep.yaml")
-        materials = Materials.prepare(plan, display.note)
+        materials = Materials.for_workers(plan, display.note)
         built_in = materials.specs[0].data is not None
         paths = materials.data_paths
         for warning in provenance.check_unchanged(

@@ -1,6 +1,8 @@
 """Cohorts, checkpoints and limits, with the real runner in this process."""
 
 import io
+import logging
+import threading
 
 import numpy as np
 import pytest
@@ -88,3 +90,24 @@ def test_a_long_output_keeps_its_start_and_its_end():
     assert (
         transcript.take() + transcript.take(last=True) == "a" * MAX_OUTPUT + gap + "e" * MAX_OUTPUT
     )
+
+
+def test_a_logging_handler_made_in_one_trial_writes_to_each_trials_own_log(inline):
+    logger = logging.Logger("training")
+
+    def fit(params):
+        if not logger.handlers:
+            logger.addHandler(logging.StreamHandler())
+        logger.warning("x is %s", params["x"])
+        yield params["x"]
+
+    sweep = {"trainable": fit, "metric": "loss", "parameters": {"x": {"values": [1, 2]}}}
+    folder = inline(sweep, method="grid").stored.folder
+    assert [folder.read_output(run) for run in "01"] == ["x is 1\n", "x is 2\n"]
+
+
+def test_a_function_that_cannot_travel_is_refused_before_anything_starts(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(tuner.InputError, match="cannot be sent to the workers"):
+        tuner.sweep(lambda params: lock.locked(), metric="loss", out=tmp_path / "s")
+    assert not (tmp_path / "s").exists()

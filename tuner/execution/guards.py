@@ -10,7 +10,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, ClassVar, TextIO
 
 import trainables.learner
 import trainables.specs
@@ -34,6 +34,9 @@ class TimedOut(BaseException):
 class Transcript:
     """Collects what is printed inside `listening`, and lets it through as well."""
 
+    listener: ClassVar["Transcript | None"] = None
+    """A logging handler keeps the stream of the trial that made it, so streams look here."""
+
     def __init__(self) -> None:
         self._head = ""
         self._tail = ""
@@ -42,11 +45,12 @@ class Transcript:
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         out, err = sys.stdout, sys.stderr
-        sys.stdout, sys.stderr = _Tee(self, out), _Tee(self, err)  # type: ignore[assignment]
+        sys.stdout, sys.stderr = _Tee(out), _Tee(err)
+        Transcript.listener = self
         try:
             yield
         finally:
-            sys.stdout, sys.stderr = out, err
+            sys.stdout, sys.stderr, Transcript.listener = out, err, None
 
     def write(self, text: str) -> None:
         room = max(0, MAX_OUTPUT - self._length)
@@ -67,12 +71,12 @@ class Transcript:
 
 
 class _Tee:
-    def __init__(self, transcript: Transcript, stream: TextIO) -> None:
-        self._transcript = transcript
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._transcript.write(text)
+        if Transcript.listener:
+            Transcript.listener.write(text)
         return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:

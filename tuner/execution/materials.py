@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,15 @@ class Materials:
             if reason := getattr(data, "unavailable", {}).get(objective.name):
                 raise InputError(f"metric: this data gives no {objective.name}: {reason}")
         return cls(specs, data, paths)
+
+    @classmethod
+    def for_workers(cls, sweep: Sweep, note: Callable[[str], None]) -> "Materials":
+        """Also refuses a function from Python that cannot travel."""
+        try:
+            pickle.dumps(sweep.targets)
+        except SettingError as error:
+            raise InputError(str(error)) from None
+        return cls.prepare(sweep, note)
 
     def release_data(self) -> Any:
         """Hand the data over, so that the driver need not hold a second copy."""
