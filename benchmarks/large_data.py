@@ -2,8 +2,8 @@
 
     python -m benchmarks.large_data [TRANSITIONS ...]
 
-Memory is the peak PSS of all the command's processes, which counts a shared page once. The run on
-20,000 transitions shows how much of it is Ray and Python.
+Memory is the peak PSS of all the command's processes, which counts a shared page once. A worker's
+own memory (USS) would grow with the data if it held a copy.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 ALGORITHMS = ("gtd2", "scsg", "batch_svrg")
-SIZES = (20_000, 1_000_000, 10_000_000)
+SIZES = (1_000_000, 10_000_000)
 TUNER = (sys.executable, "-m", "tuner")
 
 
@@ -36,7 +36,7 @@ def measure(*arguments):
                     if process.name().startswith("ray::"):
                         worker = max(worker, memory.uss)
             peak = max(peak, in_all)
-            time.sleep(0.5)
+            time.sleep(1)
         if command.returncode:
             printed.seek(0)
             sys.exit(printed.read())

@@ -53,7 +53,7 @@ def run(name, folder):
     """Prints the sweep's results, and returns what is wrong with them."""
     file = Path(str(resources.files("search_spaces") / f"{name}.yaml"))
     settings = YAML(typ="safe").load(file)
-    result = tuner.sweep(file, out=folder / name)
+    result = tuner.sweep(file, out=folder / name, progress=False)
     best, default = result.best, with_defaults(settings)
     searched = [key for key, entry in settings["parameters"].items() if isinstance(entry, dict)]
     winner = ", ".join(f"{key} {best.params[key]:.2g}" for key in searched)
