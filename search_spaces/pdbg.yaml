@@ -8,5 +8,5 @@ trials: 128
 passes: 50
 seed: 0
 parameters:
-  sigma_theta: {min: 1e-3, max: 1.0, log: true}
+  sigma_theta: {min: 1e-2, max: 100.0, log: true}
   sigma_omega: {min: 1e-3, max: 1.0, log: true}

@@ -5,6 +5,7 @@ import numbers
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -147,7 +148,7 @@ class Spec:
     presets: Mapping[str, Preset] = field(default_factory=dict)
     """Chosen by the parameter `preset`, which `parameters` must declare."""
     other_names: Mapping[str, str] = field(default_factory=dict)
-    """For a name that other code uses, a sentence that says what to write here."""
+    """For a name (or a pattern with *) that other code uses, a sentence that says what to write here."""
     cohort_size: Callable[[Any, str], int] | None = None
     """The largest useful cohort for this data and device. A `Cohort` class must give it."""
     gpu_from: int | None = None
@@ -161,7 +162,8 @@ class Spec:
         """The declared parameter `name`. Raises `SettingError` if there is none."""
         declared = {parameter.name: parameter for parameter in self.parameters or ()}
         if name not in declared:
-            advice = self.other_names.get(name) or hint(name, declared)
+            known = (text for like, text in self.other_names.items() if fnmatchcase(name, like))
+            advice = next(known, None) or hint(name, declared)
             raise SettingError(name, f"{self.name} has no such parameter. {advice}")
         return declared[name]
 

@@ -14,12 +14,14 @@ import trainables
 @dataclass(frozen=True)
 class Tiny:
     params: dict
-    """Settings under which four passes take well under a second, and the seed matters."""
+    """Settings under which four passes take well under a second."""
     huge: dict
     """Laid over `params`: step sizes far too large."""
     data: dict | None = None
     paper: dict = field(default_factory=dict)
     """Laid over the `paper` preset, to cut its first pass to a few updates."""
+    random: bool = True
+    """False for a learner that draws nothing, so that its seed must not matter."""
 
 
 @functools.cache

@@ -40,7 +40,7 @@ def test_the_same_seed_gives_the_same_curve_whatever_else_runs(name):
         own += advance(name, cohort, 1)
         other += advance(name, neighbour, 1)
     assert own == curve(name)
-    assert other != own
+    assert (other != own) == tiny(name).random
 
 
 @every

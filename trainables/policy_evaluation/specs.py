@@ -67,10 +67,7 @@ _OTHER_NAMES = {
     "num_checks": "Use reports_per_pass.",
     "batch_size": "It only steered loading, so leave it out.",
     "num_workers": "It only steered loading, so leave it out; --workers sets the sweep's workers.",
-    **dict.fromkeys(
-        ("record_per_dataset_pass", "record_per_epoch", "record_before_one_pass"),
-        "Every pass is recorded. For more reports, use reports_per_pass.",
-    ),
+    "record_*": "Every pass is recorded. For more reports, use reports_per_pass.",
 }
 
 _MAX_COHORT = {"cpu": 64, "cuda": 4_096}

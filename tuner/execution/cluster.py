@@ -71,20 +71,19 @@ def start_ray(
         return Cluster(dashboard=None, owned=False)
     options = {"log_to_driver": False, "logging_level": logging.WARNING, **options}
     started: list[psutil.Process] = []
-    if address is None:
+    if not address:
         os.environ.update(_LOCAL_ENVIRONMENT)
+        options.setdefault("_temp_dir", _temporary_folder())
     import ray
 
     options.setdefault("job_config", ray.job_config.JobConfig(metadata=labels))
-    with _signal_handlers_kept():
-        if address is None:
-            with _confined(started):
-                context = ray.init("local", **{"_temp_dir": _temporary_folder(), **options})
-        else:
-            try:
-                context = ray.init(address, **options)
-            except Exception as error:
-                raise TunerError(f"Could not join Ray at {address}: {error}") from None
+    try:
+        with _signal_handlers_kept(), contextlib.nullcontext() if address else _confined(started):
+            context = ray.init(address or "local", **options)
+    except Exception as error:
+        Cluster(None, owned=True, processes=tuple(started)).close()
+        what = f"join Ray at {address}" if address else "start Ray"
+        raise TunerError(f"Could not {what}: {error}") from None
     dashboard = f"http://{context.dashboard_url}" if context.dashboard_url else None
     return Cluster(dashboard, owned=True, processes=tuple(started))
 

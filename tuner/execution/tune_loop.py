@@ -77,8 +77,9 @@ class _Listener(_Stateless, tune.Callback):
         self.must_stop = must_stop
         self.error: Exception | None = None
 
-    def on_step_begin(self, iteration: int, trials: Any, **info: Any) -> None:
-        if self.error or self.must_stop():
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        # Leaving at the finish too spares Tune a snapshot and a search for logs it never wrote.
+        if self.error or self.cohorts.finished or self.must_stop():
             raise _Stopped
 
     def on_trial_result(
