@@ -148,7 +148,7 @@ class Spec:
     presets: Mapping[str, Preset] = field(default_factory=dict)
     """Chosen by the parameter `preset`, which `parameters` must declare."""
     other_names: Mapping[str, str] = field(default_factory=dict)
-    """For a name (or a pattern with *) that other code uses, a sentence that says what to write here."""
+    """For a name that other code uses (* is a wildcard), a sentence on what to write here."""
     cohort_size: Callable[[Any, str], int] | None = None
     """The largest useful cohort for this data and device. A `Cohort` class must give it."""
     gpu_from: int | None = None

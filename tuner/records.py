@@ -11,7 +11,7 @@ Phase = Literal["search", "confirm", "final", "winner"]
 chosen one on further seeds; or to get its weights and test score on the search's seed."""
 
 Row = dict[str, Any]
-"""One pass: `pass`, and each metric as a number or as a histogram, {"edges": ..., "counts": ...}."""
+"""One pass: `pass`, and each metric as a number or as a histogram with `edges` and `counts`."""
 
 
 @dataclass
