@@ -77,13 +77,18 @@ def on_further_seeds(learner, seed, trials):
     return [statistics.geometric_mean(values) for values in zip(*finals, strict=True)]
 
 
-def one_dataset(learner, seed, halvings):
+def one_dataset(learner, seed, halvings, passes_only):
     grid, _ = search(learner, seed, method="grid", parameters=GRID, trials=None)
     target = grid.best_within(math.inf)
     random, _ = search(learner, seed, method="random", trials=RANDOM_TRIALS)
     hits = sum(value <= target for _, value in random.completions)
     # The wait for a hit is geometric. With no hit at all, this is a lower bound.
     needed = {"grid": grid.spent, "random": random.spent / max(hits, 1)}
+    if passes_only:
+        for label, rule in {"TPE": None, **halvings}.items():
+            meter, _ = search(learner, seed, passes=0, target=target, early_terminate=rule)
+            needed[label] = meter.passes_to(target)
+        return needed, {}, None
     meters, winners = {}, None
     for label, rule in halvings.items():
         confirm = SHIPPED["confirm"] if rule == SHIPPED["early_terminate"] else None
@@ -105,6 +110,7 @@ def main():
     parser.add_argument("learners", nargs="*", default=["svrg", "scsg"])
     parser.add_argument("--datasets", type=int, default=10)
     parser.add_argument("--min-iter", type=int, nargs="*", default=[4], help="beside the shipped")
+    parser.add_argument("--passes-only", action="store_true", help="stop at the grid's best")
     options = parser.parse_args()
     shipped = SHIPPED["early_terminate"]
     halvings = {
@@ -114,7 +120,7 @@ def main():
     for learner in options.learners:
         rows = []
         for seed in range(options.datasets):
-            rows.append(one_dataset(learner, seed, halvings))
+            rows.append(one_dataset(learner, seed, halvings, options.passes_only))
             print(learner, seed, *rows[-1], flush=True)
         print(f"\n| {learner} | mean passes to the grid's best | mspbe against TPE's |")
         for label in rows[0][0]:
@@ -124,6 +130,8 @@ def main():
             ratios = [row[1][label] for row in rows if label in row[1]]
             ratio = f"{statistics.geometric_mean(ratios):.2f}" if ratios else ""
             print(f"| {label} | {passes} | {ratio} |")
+        if options.passes_only:
+            continue
         columns = zip(*(row[2] for row in rows), strict=True)
         means = [f"{statistics.geometric_mean(column):.3g}" for column in columns]
         print("Unconfirmed winner: reported {}, on 20 further seeds {}.".format(*means[:2]))
