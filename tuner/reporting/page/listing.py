@@ -34,7 +34,7 @@ def listing(view: View) -> dict[str, Any]:
     rows, size = [], 0
     for trial in view.ordered:
         flat = view.flats[trial.number]
-        values = map(_cell, trial.values or [None] * len(objectives))
+        values = [*map(_cell, trial.values or ())] or [None] * len(objectives)
         params = (_cell(flat[name]) if name in flat else None for name in names)
         reason = trial.reason and label(trial.reason, _LONGEST_REASON)
         mean = [_cell(fresh.get(trial.number))] if fresh else []
