@@ -61,9 +61,10 @@ class Parameter:
             return value if isinstance(value, self.type) else None
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             return None
-        if not -1e308 < value < 1e308 or (self.type is int and value != math.floor(value)):  # type: ignore[operator]
+        number: Any = value
+        if not -1e308 < number < 1e308 or (self.type is int and number != math.floor(number)):
             return None
-        return self.type(value)
+        return self.type(number)
 
     def _allows(self, value: Any) -> bool:
         return (
@@ -180,10 +181,12 @@ class Spec:
 
     def build(self, members: Sequence[Params], data: Any, seed: int, device: str = "cpu") -> Cohort:
         """A cohort of `members`. Without `cohort_size`, there must be just one."""
-        make = pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner
+        named = isinstance(self.learner, str)
+        make: Any = pkgutil.resolve_name(str(self.learner)) if named else self.learner
         resolved = [self.resolve(params) for params in members]
-        if isinstance(make, type) and issubclass(make, Cohort):
-            return make(resolved, data, seed, device)
+        if Cohort in getattr(make, "__mro__", ()):
+            cohort: Cohort = make(resolved, data, seed, device)
+            return cohort
         (params,) = resolved
         return Solo(make(params, data, seed, device))
 

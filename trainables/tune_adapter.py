@@ -57,7 +57,7 @@ class _LearnerTrainable(tune.Trainable):
             (metrics,) = self.cohort.step()
         except Diverged as error:
             metrics = {metric.name: math.nan for metric in self.spec.metrics}
-            metrics["diverged"] = str(error)  # type: ignore[assignment]
+            metrics["diverged"] = str(error)
         if metrics is None:
             return {"done": True}
         self.steps += 1

@@ -35,7 +35,7 @@ def check(
         return
     settings = sweep.settings
     runs = settings.trainable or settings.program or " ".join(settings.command or ())
-    facts = {
+    facts: dict[str, Any] = {
         "runs": ", ".join(runs) if isinstance(runs, list) else runs,
         "goal": " and ".join(map(summary.goal, sweep.objectives)),
         "method": settings.method,
@@ -50,7 +50,9 @@ def check(
     say(f"{file} is valid.\n")
     say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
     dimensions = sweep.space.dimensions
-    rows = [[d.name, d.domain.describe(), _plain(dict(d.when))] for d in dimensions]
+    rows: list[list[Any]] = [
+        [d.name, d.domain.describe(), _plain(dict(d.when))] for d in dimensions
+    ]
     say("\n" + tables.text_table(["parameter", "values", "when"], rows))
     names = [dimension.name for dimension in sweep.space.searched]
     if drawn and names:

@@ -149,7 +149,7 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
             raise document.error(
                 key, "name what to optimise: metric: {name: loss, goal: minimize}."
             )
-        defaults: dict[str, Any] = {"name": name}
+        defaults: dict[str, Any] = {}
         for spec in (spec for spec in specs if spec.metrics):
             declared = {metric.name: metric for metric in spec.metrics}
             if name not in declared:
@@ -158,9 +158,8 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
             defaults |= {"goal": declared[name].goal, "log": declared[name].log}
         if any(other.name == name for other in objectives):
             raise document.error(key, f"{name} is listed twice.")
-        objectives.append(Objective(**objective.model_dump(exclude_unset=True) | {"name": name}))
-        unset = {k: v for k, v in defaults.items() if k not in objective.model_fields_set}
-        objectives[-1] = objectives[-1].model_copy(update=unset)
+        given = objective.model_dump(exclude_unset=True)
+        objectives.append(Objective.model_validate({**defaults, **given, "name": name}))
     return objectives
 
 

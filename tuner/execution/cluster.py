@@ -132,7 +132,7 @@ def _confined(started: list[psutil.Process]) -> Iterator[None]:
 
     # Ray read this from the environment when it was imported, which may have been before we ran.
     ray_constants.ENABLE_RAY_CLUSTER = False
-    services.start_ray_process = start  # type: ignore[assignment]
+    services.start_ray_process = start
     try:
         yield
     finally:

@@ -112,7 +112,7 @@ def _chatter_logged(writer: Writer) -> Iterator[None]:
             return 2  # Ray hands this to faulthandler
 
     log = Log()
-    with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):  # type: ignore[type-var]
+    with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
         yield
 
 

@@ -27,7 +27,7 @@ def shared_board(rule: Rule | None, earlier: Iterable[Trial]) -> Iterator[Any]:
     board = Board(rule)
     board.replay(earlier)
     actor = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(EarlyTermination)
-    handle = actor.remote(board)
+    handle: Any = actor.remote(board)
     try:
         yield handle
     finally:

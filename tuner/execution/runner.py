@@ -23,7 +23,10 @@ class Runner:
         self._specs: dict[int, Spec] = {}
 
     def run(self, jobs: Sequence[Job]) -> Generator[list[Message], None, None]:
-        """Yields after each step. Every job gets its `Ended`, whatever its learner raises."""
+        """Yields each step's messages, and none before a group, whose steps may take any time.
+
+        Every job gets its `Ended`, whatever its learner raises.
+        """
         groups: dict[Any, tuple[Spec, list[Member]]] = {}
         for job in jobs:
             params = dict(job.run.params)
@@ -40,6 +43,7 @@ class Runner:
             except (Exception, SystemExit) as error:
                 yield [member.ended(self.bench.plan, *_outcome(error, self.bench))]
         for spec, members in groups.values():
+            yield []
             yield from self._run_group(Group(self.bench, spec, members))
 
     def _spec(self, index: int) -> Spec:

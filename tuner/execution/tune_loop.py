@@ -50,7 +50,7 @@ class _Cohorts(_Stateless, Searcher):
     """Each suggestion is a cohort."""
 
     def __init__(self, dispatcher: Dispatcher, first: list[Job]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.dispatcher = dispatcher
         self.first = first
         self.finished = False

@@ -83,7 +83,8 @@ class Worker(tune.Trainable):
                         continue
                     growing[message.run] = message
                 batch.append(message)
-            if time.monotonic() >= due:
+            # An outcome must not wait for the next trial of its pack, which may hang.
+            if time.monotonic() >= due or (batch and not messages):
                 self._log.sent(batch)
                 return {"batch": Batch(batch)}
         self._log.sent(batch)

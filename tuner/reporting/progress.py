@@ -29,7 +29,7 @@ class _Progress(Observer):
 
     def opened(self, stored: Stored) -> None:
         self._stored = stored
-        self._counts = Counter(trial.state for trial in stored.trials if trial.state != "running")
+        self._counts = Counter[str](t.state for t in stored.trials if t.state != "running")
         self._best = ranked(stored.sweep.objectives, stored.trials)[:1]
         self._confirming = sum(
             r.phase != "search" and r.state != "running" for r in stored.runs.values()
