@@ -83,7 +83,7 @@ def draw_donors(
     def each(source: Array, chosen: Array) -> list[Array]:
         return list(np.moveaxis(_pick(source, chosen), 2, 0))
 
-    return Donors(
+    drawn = [
         points,
         _pick(points, costs.argmin(-1)[:, None]),
         *each(points, others),
@@ -91,7 +91,8 @@ def draw_donors(
         among_the_best(points, costs, p, rng),
         _pick(points, local_best),
         *each(points, close),
-    )
+    ]
+    return Donors(*drawn)
 
 
 def among_the_best(points: Array, costs: Array, p: Array, rng: np.random.Generator) -> Array:

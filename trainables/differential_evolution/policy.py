@@ -64,7 +64,7 @@ class Configuration:
     """The actions of a whole population, which count as one."""
 
     def __init__(self, mutation: Choice, crossover: Choice, numbers: Gaussian) -> None:
-        self.parts = (mutation, crossover, numbers)
+        self.parts: tuple[Distribution, ...] = (mutation, crossover, numbers)
 
     def sample(self, generator: torch.Generator) -> Tensor:
         return torch.dstack([part.sample(generator) for part in self.parts])

@@ -86,12 +86,13 @@ class Agent:
         distribution, values = self.policy(self.standardizer(self._tensor(observations)))
         actions = distribution.mode() if generator is None else distribution.sample(generator)
         deep.check_finite("the policy's outputs", actions, values)
-        return actions.cpu().numpy()
+        return np.asarray(actions.cpu())
 
     @torch.no_grad()
     def collect(self, environments: Environments, steps: int) -> Rollout:
         """Act for `steps` steps, or until no environment is live."""
-        taken, outcomes = [], []
+        taken: list[tuple[Tensor, ...]] = []
+        outcomes = []
         while len(taken) < steps and environments.live.any():
             live = environments.live.copy()
             raw = self._tensor(environments.observe())
@@ -155,7 +156,7 @@ class Agent:
         critic = objective.value_loss(values, rollout.values, rollout.targets, params["value_clip"])
         loss = actor + params["value_weight"] * critic - params["entropy_weight"] * entropy
         self._optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
 
         seen = self._layer_norms() if watched else {}
         for group in self._optimizer.param_groups:

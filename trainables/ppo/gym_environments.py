@@ -48,14 +48,14 @@ def prepare(options: Mapping[str, Any]) -> Task:
         made = gymnasium.make(name)
     except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise DataError(f"env: {name} cannot be made. {error}") from None
-    with made:
-        actions, observations = made.action_space, made.observation_space
-        if not isinstance(actions, spaces.Discrete | spaces.Box):
-            raise DataError(f"env: {name} has the actions {actions}; ppo takes Discrete or Box.")
-        if not observations.is_np_flattenable:
-            raise DataError(f"env: the observations of {name} have no fixed size: {observations}.")
-        limit = options["max_steps"] or (made.spec and made.spec.max_episode_steps)
-        return Task(name, limit or _STEPS_WITHOUT_A_LIMIT, spaces.flatdim(observations), actions)
+    made.close()
+    actions, observations = made.action_space, made.observation_space
+    if not isinstance(actions, spaces.Discrete | spaces.Box):
+        raise DataError(f"env: {name} has the actions {actions}; ppo takes Discrete or Box.")
+    if not observations.is_np_flattenable:
+        raise DataError(f"env: the observations of {name} have no fixed size: {observations}.")
+    limit = options["max_steps"] or (made.spec and made.spec.max_episode_steps)
+    return Task(name, limit or _STEPS_WITHOUT_A_LIMIT, spaces.flatdim(observations), actions)
 
 
 class GymEnvironments:
@@ -73,6 +73,7 @@ class GymEnvironments:
         self._seeds = np.zeros(count, np.int64)
         self._ages = np.zeros(count, np.int64)
         self._actions: list[NDArray[Any]] = []
+        self._observations: NDArray[Any]
         self._restart(self.live)
 
     def observe(self) -> NDArray[Any]:
@@ -93,9 +94,8 @@ class GymEnvironments:
         self._seeds[which] = self._rng.integers(2**31, size=which.sum())
         self._ages[which] = 0
         del self._actions[: len(self._actions) - self._ages.max()]
-        self._observations: NDArray[Any] = self._batch.reset(
-            seed=self._seeds.tolist(), options={"reset_mask": which}
-        )[0]
+        seeds: list[int | None] = [*self._seeds.tolist()]
+        self._observations, _ = self._batch.reset(seed=seeds, options={"reset_mask": which})
 
     def state(self) -> State:
         return {

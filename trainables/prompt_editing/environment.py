@@ -18,7 +18,7 @@ def scores(probabilities: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     """With g = p(true) − max p(other): 2g if g > 0, and otherwise 1.8g."""
     true = np.arange(probabilities.shape[-1]) == labels[..., None]
     gap = (probabilities * true).sum(-1) - (probabilities * ~true).max(-1)
-    return np.where(gap > 0, 2 * gap, 1.8 * gap)
+    return np.asarray(np.where(gap > 0, 2 * gap, 1.8 * gap))
 
 
 class Edits(NamedTuple):

@@ -32,7 +32,7 @@ class _Editor(Policy):
 
     def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
         vectors, flags = observations.tensor_split([-self.shape.flags], dim=1)
-        vectors = self.project(vectors.unflatten(1, (self.shape.vectors, self.shape.size)))
+        vectors = self.project(vectors.reshape(-1, self.shape.vectors, self.shape.size))
         features = self.features(vectors, flags)
         return Choice(self.actor(features)), self.critic(features)[:, 0]
 
