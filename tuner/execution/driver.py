@@ -1,6 +1,7 @@
 """One run of a sweep on Ray, from an open folder to its last record."""
 
 import contextlib
+import importlib
 import io
 import os
 import signal
@@ -46,7 +47,7 @@ def drive(
 
             stack.enter_context(_chatter_logged(writer))
             labels = {"job_name": sweep.name, "folder": str(folder.path)}
-            with _descriptors_logged(writer):
+            with _descriptors_logged(writer), _importing_meanwhile(sweep):
                 cluster = stack.enter_context(
                     start_ray(address, labels, include_dashboard=None if dashboard else False)
                 )
@@ -75,6 +76,20 @@ def drive(
             writer.commit()
         if isinstance(error, TunerError):
             raise
+
+
+@contextlib.contextmanager
+def _importing_meanwhile(sweep: Sweep) -> Iterator[None]:
+    """Starting Ray is mostly waiting, so load the heavy libraries that come next."""
+    names = ["pandas", "pyarrow.fs", "pyarrow.parquet"]
+    if sweep.settings.method not in ("grid", "random"):
+        names.append("optuna")
+    thread = threading.Thread(target=lambda: list(map(importlib.import_module, names)))
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 @contextlib.contextmanager

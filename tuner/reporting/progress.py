@@ -62,7 +62,8 @@ class _Progress(Observer):
     def _standing(self) -> str:
         text = summary.counts({state: self._counts[state] for state in STATES})
         for best in self._best:
-            text += f"; best {self._stored.sweep.objective.name} {summary.number(best.value)}"
+            value = best.values and best.values[0]
+            text += f"; best {self._stored.sweep.objective.name} {summary.number(value)}"
         return text
 
 
