@@ -12,7 +12,7 @@ import time
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.kernels import ROUNDS, step_timer
+from benchmarks.cpu_kernels import ROUNDS, step_timer
 from trainables.policy_evaluation.data.options import DATA
 from trainables.policy_evaluation.specs import SPECS
 

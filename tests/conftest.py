@@ -8,8 +8,16 @@ from tuner.cli import main
 from tuner.execution.cluster import start_ray
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests must neither fill the user's cache nor pass because of what is in it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TUNER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
-def cluster():
+def cluster(private_cache):
     """One Ray for all tests. `tuner.sweep` joins it."""
     with start_ray(num_cpus=2, include_dashboard=False) as started:
         yield started

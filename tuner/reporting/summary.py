@@ -82,8 +82,10 @@ def verdict(result: Result) -> list[str]:
             bests.setdefault(trial.params["trainable"], trial)
         listed = (f"{key} {number(t.value)} (trial {t.number})" for key, t in bests.items())
         lines.append(f"Best of each: {', '.join(listed)}.")
-    if result.test:
-        lines.append(f"Test data: {', '.join(f'{k} {number(v)}' for k, v in result.test.items())}.")
+    # Names with a slash are diagnostics, which the export holds.
+    scores = [f"{k} {number(v)}" for k, v in (result.test or {}).items() if "/" not in k]
+    if scores:
+        lines.append(f"Test data: {', '.join(scores)}.")
     return lines
 
 

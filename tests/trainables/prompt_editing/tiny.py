@@ -1,13 +1,4 @@
-import atexit
-import os
-import tempfile
-
 from tests.trainables.built_ins import Tiny
-
-# Tests must neither fill the user's cache nor pass because of what is in it.
-_CACHE = tempfile.TemporaryDirectory(prefix="tuner-cache-")
-atexit.register(_CACHE.cleanup)
-os.environ["TUNER_CACHE_DIR"] = _CACHE.name
 
 TINY = {
     "prompt_editing": Tiny(

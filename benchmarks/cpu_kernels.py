@@ -1,6 +1,6 @@
 """The cost of a trial-step at d = 201 on one core, against 8d flops at that core's DGEMM rate.
 
-    python -m benchmarks.kernels
+    python -m benchmarks.cpu_kernels
 
 Times are of whole passes, with sampling, snapshots and metrics. A step is an evaluation of one
 transition's gradient. A full gradient takes O(d²) a trial, not n steps: SVRG's is timed but not
