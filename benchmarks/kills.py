@@ -21,16 +21,17 @@ from inline import sweep_inline
 
 import tuner
 from tuner.config.document import to_yaml
+from tuner.execution.dispatcher import TRIES
 
 SWEEP = {
     "folder": str(Path(__file__).parents[1]),
     "trainable": "tests.toys:Walk",
     "metric": "loss",
     "method": "random",
-    "trials": 40,
+    "trials": 60,
     "passes": 10,
     "checkpoint_every": 0.1,
-    "confirm": {"top": 3, "seeds": 8},
+    "confirm": {"top": 3, "seeds": 12},
     "parameters": {"x": {"min": 0.0, "max": 1.0}, "sleep": 0.06},
 }
 
@@ -72,14 +73,16 @@ def torment(file, folder, rng, kills, most):
         driver = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         # One start in six is cut short. Otherwise the clock starts when a trial finishes.
         early = rng.random() < 1 / 6
+        spared_from = kills["worker"] + TRIES - 1  # any more, and a trial may rightly fail
         while driver.poll() is None and kills.total() < most:
             while not early and driver.poll() is None and finished(folder) in (None, {}, before):
-                time.sleep(0.05)
+                time.sleep(0.2)
             time.sleep(rng.uniform(0, 6 if early else 1.5))
             seen |= (before := finished(folder)) or {}
             if driver.poll() is not None:
                 break
-            if (workers := busy_workers(driver)) and rng.random() < 0.6:
+            workers = busy_workers(driver) if kills["worker"] < spared_from else []
+            if workers and rng.random() < 0.85:
                 kill([rng.choice(workers)])
                 kills["worker"] += 1
             else:
@@ -110,7 +113,9 @@ def main():
             ends = [event["run"] for event in events if event["event"] == "end"]
             assert sorted(ends) == sorted(calm.stored.runs), "a run was lost or doubled"
             assert all(result.stored.runs[name] == run for name, run in seen.items())
-            assert result.history.equals(calm.history)
+            for name, run in result.stored.runs.items():
+                expected = calm.stored.runs[name]
+                assert (run.state, run.history) == (expected.state, expected.history), run
             assert result.confirmation.record() == calm.confirmation.record()
             print(f"sweep {sweeps} is whole after {dict(kills)}", flush=True)
     print(f"{kills.total()} kills in {sweeps} sweep(s): no run lost, doubled or changed.")
