@@ -26,6 +26,8 @@ _LOCAL_ENVIRONMENT = {
 }
 # Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
 _LONGEST_TEMPORARY_PATH = 30
+# Ray gives its agents a fixed time to start, which a busy machine or a cold disk can miss.
+_TRIES = 3
 
 
 @dataclass
@@ -70,20 +72,24 @@ def start_ray(
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return Cluster(dashboard=None, owned=False)
     options = {"log_to_driver": False, "logging_level": logging.WARNING, **options}
-    started: list[psutil.Process] = []
     if not address:
         os.environ.update(_LOCAL_ENVIRONMENT)
         options.setdefault("_temp_dir", _temporary_folder())
     import ray
 
     options.setdefault("job_config", ray.job_config.JobConfig(metadata=labels))
-    try:
-        with _signal_handlers_kept(), contextlib.nullcontext() if address else _confined(started):
-            context = ray.init(address or "local", **options)
-    except Exception as error:
-        Cluster(None, owned=True, processes=tuple(started)).close()
-        what = f"join Ray at {address}" if address else "start Ray"
-        raise TunerError(f"Could not {what}: {error}") from None
+    for tries_left in reversed(range(_TRIES)):
+        started: list[psutil.Process] = []
+        confinement = contextlib.nullcontext() if address else _confined(started)
+        try:
+            with _signal_handlers_kept(), confinement:
+                context = ray.init(address or "local", **options)
+            break
+        except Exception as error:
+            Cluster(None, owned=True, processes=tuple(started)).close()
+            if not (tries_left and "timed out during startup" in str(error)):
+                what = f"join Ray at {address}" if address else "start Ray"
+                raise TunerError(f"Could not {what}: {error}") from None
     dashboard = f"http://{context.dashboard_url}" if context.dashboard_url else None
     return Cluster(dashboard, owned=True, processes=tuple(started))
 
