@@ -1,6 +1,6 @@
 """A deep learner with its default and its tuned settings, beside its family's baselines.
 
-    python benchmarks/deep_learners.py NAME [--tuned best.yaml] [--seeds 1 2 3]
+    python -m benchmarks.deep_learners NAME [--tuned best.yaml] [--seeds 1 2 3]
 
 `best.yaml` is in the folder of a finished sweep, and its data and passes apply to both rows. The
 seeds differ from the shipped sweeps' 0, so the tuned row is not flattered by the search. Scores
@@ -38,6 +38,7 @@ def train(spec, params, data, seed, passes, device):
     declared = {metric.name: metrics[metric.name] for metric in spec.metrics}
     scores = cohort.test(0) if spec.tested else declared
     cohort.close()
+    scores = {name: value for name, value in scores.items() if "/" not in name}  # no diagnostics
     return {**scores, "cpu_seconds": seconds}
 
 
