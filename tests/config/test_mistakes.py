@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.toys import source
 from tuner import InputError, config
 
 HEAD = "trainable: svrg\ntrials: 4\n"
@@ -26,6 +27,7 @@ MISTAKES = [
     (RANGE + "{min: 0, max: 1, log: true}", ":4: parameters.sigma_theta.min: a log range must"),
     (RANGE + "{min: -1, max: 1}", ":4: parameters.sigma_theta: must be a number"),
     (RANGE + "{mn: 1, max: 2}", "Did you mean min?"),
+    (RANGE + "{min:1, max:2}", "Put a space after the colon."),
     (RANGE + "{min: 1}", "needs `max`"),
     (RANGE + "{min: small, max: 1}", "must be a finite number"),
     (RANGE + "[0.1, 0.2]", "{values: [...]}"),
@@ -112,3 +114,10 @@ def test_a_mistake_in_a_flag_names_the_flag(command):
     code, _, err = command("check", "svrg.yaml", "--set", "sigma_thta=1")
     assert code == 2
     assert err.startswith("--set sigma_thta: ")
+
+
+def test_likely_slips_with_a_users_own_code_get_a_warning():
+    sweep = config.load(source("Bowl", {"x": 1}, metric="val/accuracy"), {"trails": 5, "y": 1})
+    assert len(sweep.warnings) == 2
+    assert "Did you mean trials?" in sweep.warnings[0]
+    assert "goal: maximize" in sweep.warnings[1]

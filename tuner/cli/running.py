@@ -97,7 +97,10 @@ def describe(result: Result) -> str:
     parts = [summary.ending(result)]
     if result.best:
         goals = " and ".join(map(summary.goal, result.sweep.objectives))
-        parts.append(f"Ranked by {goals}:\n{tables.leaders(result, _LEADERS)}")
+        heading = f"Ranked by {goals}"
+        if result.confirmation:
+            heading += ",\non a first set of fresh seeds; near-duplicates are skipped"
+        parts.append(f"{heading}:\n{tables.leaders(result, _LEADERS)}")
     parts.append("\n".join(summary.verdict(result)))
     failed = [trial for trial in result.records if trial.state == "failed"]
     if failed:

@@ -44,6 +44,7 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
         advice = hint(key, ["distribution", *_ALL_KEYS, "when", "parameters"])
         if isinstance(entry[key], dict) and not advice.endswith("?"):
             advice = "For a group, put its members under `parameters`."
+        advice = "Put a space after the colon." if ":" in key else advice
         raise SettingError(key, f"a parameter has no such key. {advice}")
     kind = _kind(entry, declared)
     warnings = [

@@ -23,6 +23,7 @@ from tuner.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
+_USUALLY_MAXIMISED = re.compile(r"(?i)(^|[^a-z])(acc|accuracy|auc|f1|rew|reward|return)([^a-z]|$)")
 _WANDB_ONLY = ("controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind")
 
 
@@ -159,6 +160,10 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
         if any(other.name == name for other in objectives):
             raise document.error(key, f"{name} is listed twice.")
         given = objective.model_dump(exclude_unset=True)
+        if "goal" not in defaults | given and _USUALLY_MAXIMISED.search(name):
+            document.warn(
+                key, f"{name} will be minimised. If higher is better, add `goal: maximize`."
+            )
         objectives.append(Objective.model_validate({**defaults, **given, "name": name}))
     return objectives
 

@@ -1,6 +1,7 @@
 """Applies `--set NAME=VALUE` to a sweep file."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,12 @@ def apply(document: Document, overrides: Mapping[str, Any]) -> None:
             document.content.pop(_TWINS.get(name), None)
             key = _set_path(document.content, parts, value)
         else:
+            known = document.content.get("parameters")
+            known = list(known) if isinstance(known, dict) else []
+            near = get_close_matches(name, [*known, *Settings.model_fields], n=1, cutoff=0.8)
             key = _fix_parameter(document.content, ("parameters",), name, value)
+            if near and near[0] != name and near[0] not in known:
+                document.warnings.append(f"--set {name} adds a parameter. Did you mean {near[0]}?")
         document.flags[key] = f"--set {name}"
 
 

@@ -51,6 +51,8 @@ def drive(
                 cluster = stack.enter_context(
                     start_ray(address, labels, include_dashboard=None if dashboard else False)
                 )
+            if must_stop():
+                raise KeyboardInterrupt
             from tuner.execution.tune_loop import run_on_tune
 
             request, sizer = place(

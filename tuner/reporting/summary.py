@@ -49,7 +49,9 @@ def ending(result: Result) -> str:
         what = {"dead": "Dead (its process was killed)", "broken": "Stopped by an error"}
         of = f" of {stored.budget}" if stored.budget else ""
         state = what.get(result.status, result.status.capitalize())
-        return f"{state} after {done}{of} trials: {counts(result.counts)}."
+        so_far = counts(result.counts)
+        so_far = so_far if stored.running else so_far.replace("running", "unfinished")
+        return f"{state} after {done}{of} trials: {so_far}."
     reason = (stored.ending or {}).get("reason")
     if reason == "budget" and done < (sweep.settings.trials or 0):
         reason = "space"
@@ -99,7 +101,7 @@ def confirmed(result: Result) -> list[str]:
         lines.append(
             f"Confirmed: {result.sweep.objective.name} {number(estimate.mean)}, 95% interval "
             f"{number(estimate.low)} to {number(estimate.high)} ({'geometric ' * confirmation.log}"
-            f"mean of {len(confirmation.final.runs)} fresh seeds)."
+            f"mean of {len(confirmation.final.runs)} further fresh seeds)."
         )
     if confirmation.candidates[1:]:
         second = confirmation.candidates[1]
