@@ -87,7 +87,8 @@ def log_in(browser, address, token):
     return page
 
 
-def test_a_user_finds_the_sweep_its_workers_their_logs_and_its_gauges(tmp_path):
+def test_a_user_finds_the_sweep_its_workers_their_logs_and_its_gauges(tmp_path, cluster):
+    # `cluster` is another Ray on the same machine, which must not get in the way.
     counts = {"complete": 2, "pruned": 0, "diverged": 1, "failed": 1, "running": 1}
     expected = {("ray_tuner_trials", outcome): count for outcome, count in counts.items()}
     expected["ray_tuner_best_value", "height"] = 5

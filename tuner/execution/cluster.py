@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import signal
 import site
 import sys
@@ -132,6 +133,9 @@ def _confined(started: list[psutil.Process]) -> Iterator[None]:
     def start(command: list[str], process_type: str, *args: Any, **keywords: Any) -> Any:
         if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
             keywords["env_updates"] = {**(keywords.get("env_updates") or {}), **private}
+        # On its one fixed port, a second sweep's agent could not serve logs to its dashboard.
+        port = ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT
+        command = [re.sub(rf"(listen.port)={port}\b", r"\1=0", word) for word in command]
         info = start_process(command, process_type, *args, **keywords)
         started.append(psutil.Process(info.process.pid))
         return info
