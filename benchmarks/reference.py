@@ -1,6 +1,6 @@
 """The reference workload, whole command, beside stock Ray Tune. Needs an idle machine.
 
-    python benchmarks/reference.py [--seeds 5] [--trials 256]
+    python benchmarks/reference.py [--seeds 5] [--trials 256] [--lean]
 
 TPE trials of svrg on random_mdp, 50 passes, stopping only for divergence.
 """
@@ -44,9 +44,9 @@ def ours(seed, trials, **options):
         return seconds, tuner.load(out).best.value, memory
 
 
-def stock(seed, trials):
+def stock(seed, trials, lean):
     script = Path(__file__).with_name("stock_tune.py")
-    seconds, _, output = timed([sys.executable, script, seed, trials])
+    seconds, _, output = timed([sys.executable, script, seed, trials, int(lean)])
     return seconds, float(output.split()[-1])
 
 
@@ -54,6 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--trials", type=int, default=256)
+    parser.add_argument("--lean", action="store_true", help="turn stock Tune's loggers off")
     options = parser.parse_args()
     # Watching memory costs time, so it has a run of its own, which also fills the kernel cache.
     print(
@@ -62,7 +63,7 @@ def main():
     print("| seed | tuner, s | best mspbe | stock Tune, s | best mspbe |")
     rows = []
     for seed in range(options.seeds):
-        rows.append((*ours(seed, options.trials)[:2], *stock(seed, options.trials)))
+        rows.append((*ours(seed, options.trials)[:2], *stock(seed, options.trials, options.lean)))
         print("| {} | {:.1f} | {:.2e} | {:.1f} | {:.2e} |".format(seed, *rows[-1]), flush=True)
     means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
     print("| geometric mean | {:.1f} | {:.2e} | {:.1f} | {:.2e} |".format(*means))

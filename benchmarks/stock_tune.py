@@ -1,8 +1,8 @@
 """The reference workload on stock Ray Tune with OptunaSearch and reused actors.
 
-    python benchmarks/stock_tune.py SEED TRIALS
+    python benchmarks/stock_tune.py SEED TRIALS [LEAN]
 
-It gets its best settings: the same compiled learner, and no loggers or checkpoints.
+It has the same compiled learner, and saves no checkpoints. LEAN = 1 also turns Tune's loggers off.
 """
 
 import math
@@ -13,8 +13,8 @@ import tempfile
 from tuner.execution.cluster import start_ray
 
 
-def main(seed, trials):
-    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
+def main(seed, trials, lean=0):
+    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = str(lean)
     with start_ray(), tempfile.TemporaryDirectory() as storage:
         import ray
         from ray import tune

@@ -47,3 +47,11 @@ def command(tmp_path, monkeypatch, capsys):
         return ending.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `-n 2 --dist loadgroup`, one process runs all that need Ray, and so shares one."""
+    for item in items:
+        if item.get_closest_marker("ray"):
+            item.add_marker(pytest.mark.xdist_group("ray"))
