@@ -53,5 +53,5 @@ def command(tmp_path, monkeypatch, capsys):
 def pytest_collection_modifyitems(items):
     """Under `-n 2 --dist loadgroup`, one process runs all that need Ray, and so shares one."""
     for item in items:
-        if item.get_closest_marker("ray"):
+        if item.get_closest_marker("ray") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("ray"))

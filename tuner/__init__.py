@@ -5,6 +5,8 @@ Names are imported on first use, so that a training script's `import tuner` take
 
 import importlib
 
+from tuner.version import __version__ as __version__
+
 TYPE_CHECKING = False  # importing `typing` would triple the time
 if TYPE_CHECKING:
     from tuner.api import load, resume, run, sweep

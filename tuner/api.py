@@ -42,9 +42,7 @@ def sweep(
     from tuner.execution.materials import Materials
 
     display = choose_progress(progress)
-    plan = _load(source, {**(overrides or {}), **keys}, display)
-    if plan.budget is None and plan.settings.timeout is None:
-        raise InputError(f"{plan.name} does not say how many trials to run. Add --trials N.")
+    plan = planned(source, {**(overrides or {}), **keys}, display)
     materials = Materials.for_workers(plan, display.note)
     origin = provenance.collect(plan, materials.data_paths)
     folder = store.Folder.create(plan.name, None if out is None else Path(out))
@@ -71,10 +69,8 @@ def resume(
         stored = writer.stored
         for note in stored.notes:
             display.note(note)
-        if trials is not None and trials < len(stored.trials):
-            raise InputError(
-                f"--trials counts all trials, and {stored.folder} has {len(stored.trials)} already."
-            )
+        if trials is not None:
+            stored.check_budget(trials)
         if trials is None and stored.ending and stored.ending["status"] == "finished":
             return _conclude(writer, [])
         source = {**stored.sweep.source, **({"trainable": trainable} if trainable else {})}
@@ -106,6 +102,14 @@ def run(source: Source, *, overrides: Mapping[str, Any] | None = None, **keys: A
 def load(directory: Directory = None) -> Result:
     """A sweep's result, finished or not: by its folder, by its name, or else the latest."""
     return Result(store.read(store.find(directory)))
+
+
+def planned(source: Source, overrides: Mapping[str, Any], display: Observer) -> config.Sweep:
+    """The sweep, which must say when it ends."""
+    plan = _load(source, overrides, display)
+    if plan.budget is None and plan.settings.timeout is None:
+        raise InputError(f"{plan.name} does not say how many trials to run. Add --trials N.")
+    return plan
 
 
 def _load(source: Source, overrides: Mapping[str, Any], display: Observer) -> config.Sweep:

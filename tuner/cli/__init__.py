@@ -2,13 +2,15 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from trainables import DataError, SettingError
-from tuner.cli import catalogue, data, inspecting, report, running
+from tuner.cli import catalogue, data, inspecting, report, running, serving
 from tuner.errors import InputError, TunerError
 from tuner.reporting.tables import printable
+from tuner.version import __version__
 
 app = typer.Typer(
     help="Hyperparameter search on Ray Tune and Optuna. Try: tuner sweep svrg.yaml",
@@ -21,11 +23,26 @@ app = typer.Typer(
 for command in (
     *(running.sweep, catalogue.check, running.run, running.resume, running.stop),
     *(inspecting.status, inspecting.trials, inspecting.logs, inspecting.export, report.report),
-    *(catalogue.trainables, catalogue.init),
+    *(catalogue.trainables, catalogue.init, serving.serve, serving.worker),
 ):
     app.command()(command)
 app.command("list")(inspecting.list_sweeps)
 app.add_typer(data.app, name="data")
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        print(f"tuner {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

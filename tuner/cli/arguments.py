@@ -18,9 +18,14 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Change a key, or fix a parameter."),
 ]
-Workers = Annotated[int | None, typer.Option(min=1, help="The most cohorts at once.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="The most trials or cohorts at once.")]
 Dashboard = Annotated[bool, typer.Option(help="Start Ray's dashboard with a local Ray.")]
 Address = Annotated[str | None, typer.Option(help="Join the Ray cluster at this address.")]
+Server = Annotated[
+    str | None,
+    typer.Option(metavar="URL", envvar="TUNER_SERVER", help="Use this server, with TUNER_TOKEN."),
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Leave it to the server, and return.")]
 
 
 def say(text: str) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.arguments import Directory, remark, say
+from tuner.cli.arguments import Directory, Server, remark, say
+from tuner.cli.places import place
 from tuner.errors import InputError
 
 
@@ -23,13 +24,15 @@ def report(
             "table as LaTeX and Markdown.",
         ),
     ] = None,
+    server: Server = None,
 ) -> None:
     """Write a sweep's report: one HTML file that works offline."""
-    from tuner import api
     from tuner.reporting.page import write_report
 
-    result = api.load(directory)
-    target = out or result.path / "report.html"
+    result = place(server).result(directory, histories=True)
+    target = out or (
+        Path(f"{result.stored.folder}.html") if server else result.path / "report.html"
+    )
     if target.suffix.lower() not in (".html", ".htm") and target.is_file():
         raise InputError(f"{target} exists and is not an HTML file. Choose another name.")
     try:

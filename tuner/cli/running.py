@@ -1,30 +1,30 @@
 """Commands that start and stop work: sweep, resume, run and stop."""
 
 import json
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from tuner import api, store
+from tuner import api
 from tuner.cli.arguments import (
     Address,
     Assignments,
     Dashboard,
+    Detach,
     Directory,
     File,
+    Server,
     Workers,
-    remark,
     say,
 )
+from tuner.cli.places import Served, place
 from tuner.config.overrides import parse_assignments
-from tuner.errors import Interrupted
-from tuner.reporting import summary, tables
+from tuner.errors import InputError, Interrupted
+from tuner.reporting import tables
+from tuner.reporting.outcome import describe
 from tuner.result import Result
-
-_LEADERS = 5
 
 
 def sweep(
@@ -35,9 +35,14 @@ def sweep(
     assignments: Assignments = None,
     address: Address = None,
     dashboard: Dashboard = True,
+    server: Server = None,
+    detach: Detach = False,
 ) -> None:
     """Run a sweep."""
     overrides = parse_assignments(assignments or []) | ({"trials": trials} if trials else {})
+    if served := _served(server, detach, out=out, address=address):
+        served.follow(served.submit(file, overrides, workers), detach)
+        return
     _follow(
         lambda: api.sweep(
             file,
@@ -56,8 +61,13 @@ def resume(
     workers: Workers = None,
     address: Address = None,
     dashboard: Dashboard = True,
+    server: Server = None,
+    detach: Detach = False,
 ) -> None:
     """Finish a sweep that was interrupted, or extend one."""
+    if served := _served(server, detach, address=address):
+        served.follow(served.resume(directory, trials, workers), detach)
+        return
     _follow(
         lambda: api.resume(
             directory, trials=trials, workers=workers, address=address, dashboard=dashboard
@@ -82,46 +92,18 @@ def run(
         raise typer.Exit(1)
 
 
-def stop(directory: Directory = None) -> None:
+def stop(directory: Directory = None, server: Server = None) -> None:
     """Stop a running sweep, so that it can be resumed."""
-    folder = store.find(directory)
-    if store.request_stop(folder):
-        say(f"Stopped. To go on: tuner resume {shlex.quote(str(folder))}")
-    else:
-        remark(f"{folder} is not running.")
+    place(server).stop(directory)
 
 
-def describe(result: Result) -> str:
-    """All that a person wants to know when a sweep ends, or while it runs."""
-    where = shlex.quote(str(result.stored.folder))
-    parts = [summary.ending(result)]
-    if result.best:
-        goals = " and ".join(map(summary.goal, result.sweep.objectives))
-        heading = f"Ranked by {goals}"
-        if result.confirmation:
-            heading += ",\non a first set of fresh seeds; near-duplicates are skipped"
-        parts.append(f"{heading}:\n{tables.leaders(result, _LEADERS)}")
-    parts.append("\n".join(summary.verdict(result)))
-    failed = [trial for trial in result.records if trial.state == "failed"]
-    if failed:
-        first = failed[0]
-        line = f"Trial {first.number}: {str(first.reason).splitlines()[0]}"
-        parts.append(
-            f"{len(failed)} failed. {line if result.best else result.failure(first)}\n"
-            f"See: tuner logs {where} --trial {first.number}"
-        )
-    parts += [f"WARNING: {warning}" for warning in result.warnings]
-    parts.append("\n".join(f"Advice: {advice}" for advice in result.advice))
-    steps = []
-    if result.best and result.status != "running" and result.stored.folder.best.exists():
-        steps.append(f"Best configuration: {result.stored.folder}/best.yaml")
-    if result.status not in ("finished", "running"):
-        steps.append(f"To go on: tuner resume {where}")
-    elif result.best and result.status == "finished":
-        again = f"tuner run {shlex.quote(f'{result.stored.folder}/best.yaml')}"
-        second = f"tuner export {where}" if result.sweep.objectives[1:] else again
-        steps.append(f"Next: tuner report {where}\n      {second}")
-    return "\n\n".join(part for part in (*parts, "\n".join(steps)) if part)
+def _served(server: str | None, detach: bool, **local_flags: object) -> Served | None:
+    if detach and not server:
+        raise InputError("--detach needs a server: give --server, or set TUNER_SERVER.")
+    for flag, value in local_flags.items():
+        if server and value:
+            raise InputError(f"--{flag} cannot go with a server. To run here, add --server ''.")
+    return Served(server) if server else None
 
 
 def _follow(work: Callable[[], Result]) -> None:

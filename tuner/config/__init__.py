@@ -1,8 +1,8 @@
 """Sweep file -> a validated `Sweep` and its search space."""
 
-from tuner.config.loader import Source, load, shipped_files
+from tuner.config.loader import Source, load, outline, shipped_files
 from tuner.config.settings import Objective
 from tuner.config.space import Params, Space
 from tuner.config.sweep import Sweep
 
-__all__ = ["Objective", "Params", "Source", "Space", "Sweep", "load", "shipped_files"]
+__all__ = ["Objective", "Params", "Source", "Space", "Sweep", "load", "outline", "shipped_files"]

@@ -36,14 +36,7 @@ def shipped_files() -> dict[str, Path]:
 def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str = "sweep") -> Sweep:
     """Read and check a sweep file, a shipped one by name, or a dict, which errors call `name`."""
     document, folder, default_name = _open(source, name)
-    content = document.content
-    if not isinstance(content, dict):
-        advice = " Keep one of its configurations." if isinstance(content, list) else ""
-        problem = "is empty. It needs" if content is None else "must be a mapping with"
-        raise document.error((), f"{problem} `trainable` and `parameters`.{advice}")
-    overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
-    _forgive_wandb(document)
-    settings = read_settings(document)
+    settings, content = outline(document, overrides), document.content
     folder = (folder / (settings.folder or "")).resolve()
     specs = _resolve(document, settings, folder)
     compared = settings.trainable if isinstance(settings.trainable, list) else ()
@@ -77,6 +70,18 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str =
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
     warnings = list(dict.fromkeys(document.warnings))
     return dataclasses.replace(sweep, trainable=given, warnings=warnings)
+
+
+def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """As much as can be checked without importing the user's code or touching a file."""
+    content = document.content
+    if not isinstance(content, dict):
+        advice = " Keep one of its configurations." if isinstance(content, list) else ""
+        problem = "is empty. It needs" if content is None else "must be a mapping with"
+        raise document.error((), f"{problem} `trainable` and `parameters`.{advice}")
+    overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
+    _forgive_wandb(document)
+    return read_settings(document)
 
 
 def _open(source: Source, dict_name: str) -> tuple[Document, Path, str | None]:

@@ -3,30 +3,18 @@
 import contextlib
 import logging
 import os
-import re
 import signal
-import site
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-import psutil
-
 from tuner.errors import TunerError
+from tuner.execution import joining, launching
+from tuner.execution.doorway import Doorway
+from tuner.execution.node import Node
 
-_LOCAL_ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Even with statistics off, Ray can send one report which says that they are off.
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    # Despite its name, this is what makes every Ray process bind to loopback, on Linux too.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
-# Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
-_LONGEST_TEMPORARY_PATH = 30
 # Ray gives its agents a fixed time to start, which a busy machine or a cold disk can miss.
 _TRIES = 3
 
@@ -37,7 +25,7 @@ class Cluster:
 
     dashboard: str | None
     owned: bool
-    processes: tuple[psutil.Process, ...] = ()
+    _held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def __enter__(self) -> "Cluster":
         return self
@@ -46,59 +34,89 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        if not self.owned:
-            return
-        import ray
-
         self.owned = False
-        family = list(self.processes)
-        for process in self.processes:
-            with contextlib.suppress(psutil.Error):
-                family += process.children(recursive=True)
-        ray.shutdown()
-        # Ray's agents and a worker in the middle of a long pass would outlive the shutdown.
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+        self._held.close()
 
 
 def start_ray(
-    address: str | None = None, labels: dict[str, str] | None = None, **options: Any
+    address: str | None = None,
+    labels: dict[str, str] | None = None,
+    *,
+    dashboard_on_demand: bool = False,
+    meanwhile: Callable[[], object] = lambda: None,
+    **options: Any,
 ) -> Cluster:
     """Use this process's Ray, or join the one at `address`, or else start one on this machine.
 
     A Ray started here listens on loopback only and contacts nothing outside the machine.
-    `labels` describe the job in the dashboard, and `options` go to `ray.init`.
+    `labels` describe the job in the dashboard, and `options` go to `ray.init`. With
+    `dashboard_on_demand`, the dashboard has its address at once but starts at the first request.
+    `meanwhile` is called while a new Ray's processes come up.
     """
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if is_connected():
         return Cluster(dashboard=None, owned=False)
     options = {"log_to_driver": False, "logging_level": logging.WARNING, **options}
-    if not address:
-        os.environ.update(_LOCAL_ENVIRONMENT)
-        options.setdefault("_temp_dir", _temporary_folder())
+    address = None if address == "local" else address
+    if address:
+        joining.use_shared_token()
+    else:
+        os.environ.update(launching.LOCAL_ENVIRONMENT)
     import ray
 
+    launching.keep_to_given_addresses()
     options.setdefault("job_config", ray.job_config.JobConfig(metadata=labels))
-    for tries_left in reversed(range(_TRIES)):
-        started: list[psutil.Process] = []
-        confinement = contextlib.nullcontext() if address else _confined(started)
+    if address:
+        return _join(address, options)
+    options.setdefault("_temp_dir", launching.temporary_folder())
+    tries_left = _TRIES
+    while True:
+        tries_left -= 1
         try:
-            with _signal_handlers_kept(), confinement:
-                context = ray.init(address or "local", **options)
-            break
+            return _start(options, dashboard_on_demand, meanwhile)
         except Exception as error:
-            Cluster(None, owned=True, processes=tuple(started)).close()
             if not (tries_left and "timed out during startup" in str(error)):
-                what = f"join Ray at {address}" if address else "start Ray"
-                raise TunerError(f"Could not {what}: {error}") from None
-    dashboard = f"http://{context.dashboard_url}" if context.dashboard_url else None
-    return Cluster(dashboard, owned=True, processes=tuple(started))
+                raise TunerError(f"Could not start Ray: {error}") from None
 
 
-def _temporary_folder() -> str:
-    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    name = f"ray-{os.getuid()}"
-    return str(Path(parent if len(parent) + len(name) < _LONGEST_TEMPORARY_PATH else "/tmp", name))
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _start(options: dict[str, Any], on_demand: bool, meanwhile: Callable[[], object]) -> Cluster:
+    unwanted = options.get("include_dashboard") is False
+    launch = launching.Launch(put_off=on_demand or unwanted, logs=options["log_to_driver"])
+    with contextlib.ExitStack() as held:
+        held.callback(launch.end)
+        with launch.steering(meanwhile):
+            dashboard = _init("local", options)
+        if on_demand and not unwanted:
+            dashboard = held.enter_context(Doorway(launch.start_dashboard)).address
+        return Cluster(dashboard, True, held.pop_all())
+
+
+def _join(address: str, options: dict[str, Any]) -> Cluster:
+    import ray
+
+    head = joining.Head.reach(address)
+    with contextlib.ExitStack() as held:
+        if not head.has_node_here():
+            # A driver talks to the cluster through a node on its own machine.
+            held.enter_context(Node(head.address, cpus=0, gpus=0))
+        held.callback(ray.shutdown)
+        try:
+            dashboard = _init(head.address, options)
+        except Exception as error:
+            raise TunerError(f"Could not join Ray at {address}: {error}") from None
+        return Cluster(dashboard, True, held.pop_all())
+
+
+def _init(address: str, options: dict[str, Any]) -> str | None:
+    """Returns the dashboard's address."""
+    import ray
+
+    with _signal_handlers_kept():
+        url = ray.init(address, **options).dashboard_url
+    return f"http://{url}" if url else None
 
 
 @contextlib.contextmanager
@@ -110,40 +128,3 @@ def _signal_handlers_kept() -> Iterator[None]:
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
-
-
-@contextlib.contextmanager
-def _confined(started: list[psutil.Process]) -> Iterator[None]:
-    """Keep the Ray that starts inside from asking cloud metadata addresses where it runs.
-
-    Its API server does so, statistics on or off, unless ~/ray_bootstrap_config.yaml exists. So
-    that process alone gets a private home with that file. This is private API, which is why
-    pyproject.toml bounds Ray's version.
-    """
-    from ray._private import ray_constants, services
-
-    home = Path(_temporary_folder(), "api-server-home")
-    home.mkdir(parents=True, exist_ok=True)
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    private = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
-    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
-        private["RAY_AUTH_TOKEN_PATH"] = str(Path.home() / ".ray" / "auth_token")
-    start_process = services.start_ray_process
-
-    def start(command: list[str], process_type: str, *args: Any, **keywords: Any) -> Any:
-        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
-            keywords["env_updates"] = {**(keywords.get("env_updates") or {}), **private}
-        # On its one fixed port, a second sweep's agent could not serve logs to its dashboard.
-        port = ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT
-        command = [re.sub(rf"(listen.port)={port}\b", r"\1=0", word) for word in command]
-        info = start_process(command, process_type, *args, **keywords)
-        started.append(psutil.Process(info.process.pid))
-        return info
-
-    # Ray read this from the environment when it was imported, which may have been before we ran.
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    services.start_ray_process = start
-    try:
-        yield
-    finally:
-        services.start_ray_process = start_process

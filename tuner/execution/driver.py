@@ -7,14 +7,17 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tuner.config import Sweep
 from tuner.errors import TunerError
-from tuner.execution.cluster import start_ray
+from tuner.execution.cluster import is_connected, start_ray
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.jobs import Plan
 from tuner.execution.materials import Materials
 from tuner.execution.placement import Capacity, place
+from tuner.execution.shipment import Shipment
 from tuner.observer import Observer
 from tuner.store import Writer
 
@@ -46,11 +49,19 @@ def drive(
                 return signalled() or folder.stop_request.exists()
 
             stack.enter_context(_chatter_logged(writer))
-            labels = {"job_name": sweep.name, "folder": str(folder.path)}
-            with _descriptors_logged(writer), _importing_meanwhile(sweep):
-                cluster = stack.enter_context(
-                    start_ray(address, labels, include_dashboard=None if dashboard else False)
+            archive = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "files.zip")
+            joins = address not in (None, "", "local") and not is_connected()
+            shipment = Shipment.pack(sweep, archive, note) if joins else None
+            with _descriptors_logged(writer):
+                cluster = start_ray(
+                    address,
+                    {"job_name": sweep.name, "folder": str(folder.path)},
+                    dashboard_on_demand=True,
+                    meanwhile=lambda: _import_ahead(sweep),
+                    include_dashboard=None if dashboard else False,
+                    runtime_env={"working_dir": str(archive)} if shipment else None,
                 )
+            stack.enter_context(cluster)
             if must_stop():
                 raise KeyboardInterrupt
             from tuner.execution.tune_loop import run_on_tune
@@ -68,7 +79,15 @@ def drive(
                 observer.connected(cluster.dashboard, sizer.workers)
             tested = any(spec.tested for spec in materials.specs)
             dispatcher = Dispatcher(writer, sizer, observers, tested=tested)
-            finished = run_on_tune(dispatcher, Plan.of(sweep), materials, request, must_stop)
+            finished = run_on_tune(
+                dispatcher,
+                Plan.of(sweep),
+                materials,
+                shipment,
+                request,
+                must_stop,
+                lambda: Capacity.of_ray().share(request, workers),
+            )
             writer.finish("finished" if finished else "interrupted", dispatcher.reason)
             writer.commit()
     except (TunerError, KeyboardInterrupt) as error:
@@ -80,18 +99,11 @@ def drive(
             raise
 
 
-@contextlib.contextmanager
-def _importing_meanwhile(sweep: Sweep) -> Iterator[None]:
-    """Starting Ray is mostly waiting, so load the heavy libraries that come next."""
-    names = ["pandas", "pyarrow.fs", "pyarrow.parquet"]
+def _import_ahead(sweep: Sweep) -> None:
+    """Ray's start is mostly a wait, so load the heavy libraries that come next."""
+    importlib.import_module("tuner.execution.tune_loop")
     if sweep.settings.method not in ("grid", "random"):
-        names.append("optuna")
-    thread = threading.Thread(target=lambda: list(map(importlib.import_module, names)))
-    thread.start()
-    try:
-        yield
-    finally:
-        thread.join()
+        importlib.import_module("tuner.search.optuna_sampler")
 
 
 @contextlib.contextmanager

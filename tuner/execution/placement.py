@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,10 @@ from tuner.config.settings import Resources
 from tuner.errors import InputError
 from tuner.execution.sizing import Sizer
 
-_MOST_WORKERS = 1000
+MOST_WORKERS = 1000
+
+SHARERS: ContextVar[Callable[[], int]] = ContextVar("sharers", default=lambda: 1)
+"""How many sweeps divide the cluster now. The service sets it for its jobs."""
 
 Node = Mapping[str, float]
 
@@ -32,10 +36,7 @@ class Capacity:
         groups = config.node_group_configs if config else ()
         return cls(
             [node["Resources"] for node in ray.nodes() if node["Alive"]],  # type: ignore[no-untyped-call]
-            [
-                (dict(g.resources), _MOST_WORKERS if g.max_count < 0 else g.max_count)
-                for g in groups
-            ],
+            [(dict(g.resources), MOST_WORKERS if g.max_count < 0 else g.max_count) for g in groups],
         )
 
     def now(self, request: Resources) -> int:
@@ -43,7 +44,11 @@ class Capacity:
 
     def ever(self, request: Resources) -> int:
         scaled = sum(_fit(node, request) * count for node, count in self.node_types)
-        return min(_MOST_WORKERS, max(self.now(request), scaled))
+        return min(MOST_WORKERS, max(self.now(request), scaled))
+
+    def share(self, request: Resources, workers: int | None) -> int:
+        """How many workers this sweep may have. With none it could not wait for one."""
+        return max(1, min(self.ever(request) // SHARERS.get()(), workers or MOST_WORKERS))
 
 
 def _fit(node: Node, request: Resources) -> int:
@@ -70,8 +75,7 @@ def place(
     def sizer(request: Resources) -> Sizer:
         device = "cuda" if request.gpu else "cpu"
         sizes = [spec.cohort_size(data, device) for spec in specs if spec.cohort_size]
-        count = min(capacity.ever(request), workers or _MOST_WORKERS)
-        return Sizer(sweep, budget, max(1, count), min(sizes, default=None))
+        return Sizer(sweep, budget, capacity.share(request, workers), min(sizes, default=None))
 
     request = sweep.settings.resources
     if request is None:

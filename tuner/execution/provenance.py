@@ -16,8 +16,9 @@ from tuner import usercode
 from tuner.config import Sweep
 from tuner.config.document import canonical
 from tuner.errors import InputError
+from tuner.version import __version__
 
-_PACKAGES = ("tuner", "ray", "optuna", "numpy", "numba", "torch")
+_PACKAGES = ("ray", "optuna", "numpy", "numba", "torch")
 # Hashing must not hold up a sweep whose `data` is a huge folder of a user's own.
 MAX_HASHED_FILES = 2000
 MAX_HASHED_BYTES = 4 * 2**30
@@ -25,7 +26,7 @@ _SAMPLE_BYTES = 2**20
 
 
 def collect(sweep: Sweep, data_paths: Mapping[str, Path]) -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
+    versions = {"python": platform.python_version(), "tuner": __version__}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)

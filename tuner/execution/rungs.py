@@ -26,8 +26,9 @@ def shared_board(rule: Rule | None, earlier: Iterable[Trial]) -> Iterator[Any]:
         return
     board = Board(rule)
     board.replay(earlier)
-    actor = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(EarlyTermination)
-    handle: Any = actor.remote(board)
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # workers' nodes may die
+    remote = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, label_selector=here)
+    handle: Any = remote(EarlyTermination).remote(board)
     try:
         yield handle
     finally:

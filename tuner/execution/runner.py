@@ -1,5 +1,6 @@
 """Runs a cohort's jobs in this process. Workers and `tuner run` share this one code path."""
 
+import contextlib
 import dataclasses
 import pkgutil
 import sys
@@ -45,6 +46,12 @@ class Runner:
         for spec, members in groups.values():
             yield []
             yield from self._run_group(Group(self.bench, spec, members))
+
+    def import_code(self) -> None:
+        """Data can be unpickled only after its class's module. Errors wait for their trials."""
+        for index in range(len(self.bench.plan.targets)):
+            with contextlib.suppress(Exception, SystemExit):
+                self._spec(index)
 
     def _spec(self, index: int) -> Spec:
         """Imports the learner too, so that no trial's time limit pays for it."""

@@ -10,15 +10,21 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import RayTaskError
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from tuner.config.settings import Resources
+from tuner.errors import TunerError
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.guards import environment
-from tuner.execution.jobs import Job, Plan
+from tuner.execution.jobs import Plan
 from tuner.execution.materials import Materials
+from tuner.execution.placement import MOST_WORKERS
 from tuner.execution.rungs import shared_board
-from tuner.execution.worker import Order, Worker
+from tuner.execution.shipment import Shipment
+from tuner.execution.worker import Batch, Kit, Order, Worker
+from tuner.version import __version__
 
 # The sweep's own log replaces Tune's loggers and snapshots, and signals are handled by the caller.
 _TUNE_ENVIRONMENT = {
@@ -27,6 +33,8 @@ _TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "0",
 }
+_RECOUNT_SECONDS = 2
+_COULD_NOT_START = ("error raised in its creation task", "RuntimeEnvSetupError")
 
 
 class _Stopped(Exception):
@@ -40,67 +48,49 @@ class _Flight:
 
 
 class _Stateless:
-    """Tune pickles searchers and callbacks for `Tuner.restore`, which our log replaces."""
+    """Tune pickles its hooks for `Tuner.restore`, which our log replaces."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
-class _Cohorts(_Stateless, Searcher):
-    """Each suggestion is a cohort."""
+class _Traffic:
+    """The cohorts in flight, by Tune's id for each."""
 
-    def __init__(self, dispatcher: Dispatcher, first: list[Job]) -> None:
-        super().__init__()
-        self.dispatcher = dispatcher
-        self.first = first
-        self.finished = False
-        self.flights: dict[str, _Flight] = {}
+    def __init__(
+        self, dispatcher: Dispatcher, must_stop: Callable[[], bool], share: Callable[[], int]
+    ) -> None:
+        self.dispatcher, self.must_stop, self.share = dispatcher, must_stop, share
+        self.first = dispatcher.next_cohort()
+        self.finished = not self.first
+        self.error: Exception | None = None
+        self._flights: dict[str, _Flight] = {}
+        self._counted_at = time.monotonic()
 
-    def suggest(self, trial_id: str) -> Any:
+    def take_off(self, trial_id: str) -> Order | None:
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+            self.dispatcher.sizer.workers = self.share()
+            self._counted_at = time.monotonic()
+        if len(self._flights) >= self.dispatcher.sizer.workers:
+            return None
         jobs, self.first = self.first or self.dispatcher.next_cohort(), []
         if not jobs:
             self.finished = not self.dispatcher.in_flight
-            return Searcher.FINISHED if self.finished else None
-        self.flights[trial_id] = _Flight(Order(jobs))
-        return {"order": self.flights[trial_id].order}
+            return None
+        self._flights[trial_id] = flight = _Flight(Order(jobs))
+        return flight.order
 
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Listener` hears this too, together with the error."""
-
-    def save(self, checkpoint_path: str) -> None:
-        """Nothing to save."""
-
-
-class _Listener(_Stateless, tune.Callback):
-    def __init__(self, cohorts: _Cohorts, must_stop: Callable[[], bool]) -> None:
-        self.cohorts = cohorts
-        self.must_stop = must_stop
-        self.error: Exception | None = None
-
-    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
-        # Leaving at the finish too spares Tune a snapshot and a search for logs it never wrote.
-        if self.error or self.cohorts.finished or self.must_stop():
-            raise _Stopped
-
-    def on_trial_result(
-        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
-    ) -> None:
-        flight = self.cohorts.flights[trial.trial_id]
+    def hear(self, trial_id: str, batch: Batch) -> None:
+        flight = self._flights[trial_id]
         flight.since = flight.since or time.monotonic()
-        self._guarded(self.cohorts.dispatcher.receive, result.pop("batch").messages)
+        messages, batch.messages = batch.messages, []  # Tune keeps each trial's last result
+        self._guarded(self.dispatcher.receive, messages)
 
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._land(trial, "")
-
-    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        if not self.must_stop():  # a signal to the whole process group ends the workers too
-            self._land(trial, _cause(trial.get_pickled_error()))
-
-    def _land(self, trial: Any, error: str) -> None:
-        if flight := self.cohorts.flights.pop(trial.trial_id, None):
+    def land(self, trial_id: str, error: str = "") -> None:
+        if flight := self._flights.pop(trial_id, None):
             jobs, flight.order.jobs = flight.order.jobs, ()
             seconds = time.monotonic() - flight.since if flight.since else 0.0
-            self._guarded(self.cohorts.dispatcher.returned, jobs, error, seconds)
+            self._guarded(self.dispatcher.returned, jobs, error, seconds)
 
     def _guarded(self, call: Callable[..., None], *arguments: Any) -> None:
         """Tune would blame the trial for an error here, and go on."""
@@ -111,28 +101,74 @@ class _Listener(_Stateless, tune.Callback):
             self.error = error
 
 
-def _cause(error: BaseException | None) -> str:
-    text = str(error)
-    if "low on memory" in text or isinstance(error, ray.exceptions.OutOfMemoryError):
-        return "the machine ran out of memory"
-    if error is None or isinstance(error, ray.exceptions.RayActorError):
-        return "it was killed or it crashed; running out of memory is the usual cause"
-    return text.strip().rpartition("\n")[2]
+# One `tune.Callback` could replace the last two hooks, but Tune imports wandb if it is given any.
+class _Hook(_Stateless):
+    def __init__(self, traffic: _Traffic) -> None:
+        super().__init__()
+        self.traffic = traffic
+
+
+class _Cohorts(_Hook, Searcher):
+    def suggest(self, trial_id: str) -> Any:
+        order = self.traffic.take_off(trial_id)
+        return {"order": order} if order else Searcher.FINISHED if self.traffic.finished else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if not error:
+            self.traffic.land(trial_id)
+
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing to save."""
+
+
+class _Results(_Hook, tune.Stopper):
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        self.traffic.hear(trial_id, result["batch"])
+        return False
+
+    def stop_all(self) -> bool:
+        # Leaving at the finish too spares Tune a snapshot and a search for logs it never wrote.
+        if self.traffic.error or self.traffic.finished or self.traffic.must_stop():
+            raise _Stopped
+        return False
+
+
+class _Errors(_Hook, FIFOScheduler):
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if self.traffic.must_stop():  # a signal to the whole process group ends the workers too
+            return
+        text = str(trial.get_error()).strip()
+        last_line = text.rpartition("\n")[2].removeprefix("tuner.errors.TunerError: ")
+        if any(sign in text for sign in _COULD_NOT_START):
+            self.traffic.error = self.traffic.error or TunerError(
+                f"A worker could not start. {last_line}\nEvery machine needs tuner {__version__}, "
+                "with the same Ray and Python. Mend that, then run `tuner resume`."
+            )
+        elif "low on memory" in text or "OutOfMemoryError" in text:
+            self.traffic.land(trial.trial_id, "the machine ran out of memory")
+        elif isinstance(trial.get_pickled_error(), RayTaskError):
+            self.traffic.land(trial.trial_id, last_line)
+        else:
+            cause = "it was killed or it crashed; running out of memory is the usual cause"
+            self.traffic.land(trial.trial_id, cause)
 
 
 def run_on_tune(
     dispatcher: Dispatcher,
     plan: Plan,
     materials: Materials,
+    shipment: Shipment | None,
     resources: Resources,
     must_stop: Callable[[], bool],
+    share: Callable[[], int],
 ) -> bool:
-    """Run until the dispatcher has nothing more, which gives True, or until `must_stop`."""
-    first = dispatcher.next_cohort()
-    if not first:
+    """Run until the dispatcher has nothing more, which gives True, or until `must_stop`.
+
+    `share` says how many workers the sweep may have now, as nodes and other sweeps come and go.
+    """
+    traffic = _Traffic(dispatcher, must_stop, share)
+    if traffic.finished:
         return True
-    cohorts = _Cohorts(dispatcher, first)
-    listener = _Listener(cohorts, must_stop)
     request = tune.PlacementGroupFactory([{"CPU": resources.cpu, "GPU": resources.gpu}])
     # The dashboard lists workers under their class's name.
     named = type(
@@ -142,28 +178,28 @@ def run_on_tune(
     )
     with contextlib.ExitStack() as stack:
         board = stack.enter_context(shared_board(plan.rule, dispatcher.stored.trials))
-        trainable = tune.with_parameters(
-            named, plan=plan, data=materials.release_data(), board=board, cpus=resources.cpu
-        )
+        kit = Kit(plan, ray.put(materials.release_data()), shipment, board, resources.cpu)
+        trainable = tune.with_parameters(named, version=__version__, kit=kit)
         trainable.__qualname__ = named.__name__  # `with_parameters` made a class of its own
         stack.enter_context(environment(_TUNE_ENVIRONMENT))
         tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
-                search_alg=cohorts,
+                search_alg=_Cohorts(traffic),
+                scheduler=_Errors(traffic),
                 num_samples=-1,
-                max_concurrent_trials=dispatcher.sizer.workers,
+                max_concurrent_trials=MOST_WORKERS,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
                 storage_path=stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")),
-                callbacks=[listener],
+                stop=_Results(traffic),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
         )
         with contextlib.suppress(_Stopped):
             tuner.fit()
-    if listener.error:
-        raise listener.error
-    return cohorts.finished
+    if traffic.error:
+        raise traffic.error
+    return traffic.finished

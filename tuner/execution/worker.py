@@ -3,20 +3,36 @@
 import contextlib
 import time
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from socket import gethostname
 from typing import Any
 
 import ray
 from ray import tune
 
+from tuner.errors import TunerError
 from tuner.execution.group import Bench
 from tuner.execution.guards import threads_capped
 from tuner.execution.jobs import Job, Message, Passes, Plan
 from tuner.execution.runner import Runner
+from tuner.execution.shipment import Arrival, Shipment
 from tuner.execution.worker_log import WorkerLog
+from tuner.version import __version__
 
 # Tune spends about 2 ms on a result, so cheap passes travel back in batches.
 _BATCH_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What each worker is given once."""
+
+    plan: Plan
+    data: Any
+    """A reference into the object store."""
+    shipment: Shipment | None
+    board: Any
+    cpus: float
 
 
 @dataclass
@@ -45,16 +61,20 @@ class Worker(tune.Trainable):
     def __repr__(self) -> str:
         return f"sweep {self.sweep_name}"
 
-    def setup(  # type: ignore[override]
-        self, config: dict[str, Any], plan: Plan, data: Any, board: Any, cpus: float
-    ) -> None:
+    def setup(self, config: dict[str, Any], version: str, kit: Kit) -> None:  # type: ignore[override]
         def judge(rung: int, scores: Mapping[int, float]) -> Any:
-            return ray.get(board.judge.remote(rung, scores))
+            return ray.get(kit.board.judge.remote(rung, scores))
 
+        if version != __version__:
+            raise TunerError(f"Version mismatch: {gethostname()} has tuner {__version__}.")
         self._limits = contextlib.ExitStack()
-        self._limits.enter_context(threads_capped(cpus))
+        self._limits.enter_context(threads_capped(kit.cpus))
+        here = kit.shipment.arrival(kit.plan) if kit.shipment else Arrival()
+        plan = here.plan(kit.plan)
         device = "cuda" if ray.get_gpu_ids() else "cpu"
-        self._runner = Runner(Bench(plan, data, device, judge, disposable=True))
+        self._runner = Runner(Bench(plan, None, device, judge, disposable=True))
+        self._runner.import_code()
+        self._runner.bench = replace(self._runner.bench, data=here.moved(ray.get(kit.data)))
         self._log = WorkerLog(plan.objectives[0].name)
         self.reset_config(config)
 

@@ -16,15 +16,16 @@ _LINES = 4
 _QUIET_SECONDS = 300
 
 
-def choose_progress(shown: bool) -> Observer:
+def choose_progress(shown: bool, *, starts_ray: bool = True) -> Observer:
     if not shown:
         return Observer()
-    return _Bar() if sys.stderr.isatty() else _Lines()
+    return _Bar(starts_ray) if sys.stderr.isatty() else _Lines(starts_ray)
 
 
 class _Progress(Observer):
-    def __init__(self) -> None:
+    def __init__(self, starts_ray: bool) -> None:
         self._stream = sys.stderr
+        self._starts_ray = starts_ray
         self._confirming = 0
 
     def opened(self, stored: Stored) -> None:
@@ -34,12 +35,14 @@ class _Progress(Observer):
         self._confirming = sum(
             r.phase != "search" and r.state != "running" for r in stored.runs.values()
         )
-        self._say(f"Sweep {stored.sweep.name}, in {stored.folder}. Starting Ray.")
+        if self._starts_ray:
+            self._say(f"Sweep {stored.sweep.name}, in {stored.folder}. Starting Ray.")
 
     def connected(self, dashboard: str | None, workers: int) -> None:
         sweep, budget = self._stored.sweep, self._stored.budget
         trials = f"{budget} trial{'s' * (budget > 1)}" if budget else "Trials until the timeout"
-        self._say(f"{trials} by {sweep.settings.method}, on {workers} worker{'s' * (workers > 1)}.")
+        on = f", on {workers} worker{'s' * (workers > 1)}" if workers else ""
+        self._say(f"{trials} by {sweep.settings.method}{on}.")
         if dashboard:
             self._say(f"Ray dashboard: {dashboard} (log in with the token in ~/.ray/auth_token)")
 
@@ -88,11 +91,11 @@ class _Lines(_Progress):
 
 
 class _Bar(_Progress):
-    def __init__(self) -> None:
+    def __init__(self, starts_ray: bool) -> None:
         from rich import progress
         from rich.console import Console
 
-        super().__init__()
+        super().__init__(starts_ray)
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=None),

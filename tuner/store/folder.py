@@ -13,14 +13,17 @@ from tuner.errors import InputError
 
 FORMAT = 1
 HOME = Path("sweeps")
+_PIECE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    label: str | None = None
+    """What to call it, where its path would mean nothing to the reader."""
 
     @classmethod
-    def create(cls, name: str, out: Path | None = None) -> "Folder":
+    def create(cls, name: str, out: Path | None = None, home: Path = HOME) -> "Folder":
         """A new folder: `out`, which must be empty, or else sweeps/<name>, <name>-2 and so on."""
         try:
             if out is not None:
@@ -30,18 +33,20 @@ class Folder:
                     advice = f", or run `tuner resume {out}`" if cls(out).holds_sweep() else ""
                     raise InputError(f"{out} is not empty. Choose another folder{advice}.")
                 return cls(out.absolute())
-            HOME.mkdir(exist_ok=True)
+            home.mkdir(exist_ok=True)
             stem = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60] or "sweep"
             for count in itertools.count(1):
-                path = HOME / (stem if count == 1 else f"{stem}-{count}")
+                path = home / (stem if count == 1 else f"{stem}-{count}")
                 with contextlib.suppress(FileExistsError):
                     path.mkdir()
                     break
         except OSError as error:
-            raise InputError(f"{out or HOME}: cannot make the folder: {error.strerror}.") from None
+            raise InputError(f"{out or home}: cannot make the folder: {error.strerror}.") from None
         return cls(path.absolute())
 
     def __str__(self) -> str:
+        if self.label:
+            return self.label
         inside = self.path.is_relative_to(Path.cwd())
         return str(self.path.relative_to(Path.cwd()) if inside else self.path)
 
@@ -85,6 +90,15 @@ class Folder:
         with contextlib.suppress(FileNotFoundError):
             return self.output(run).read_text(errors="replace")
         return ""
+
+    def read_log(self, offset: int) -> bytes:
+        """The next few megabytes of whole records."""
+        with contextlib.suppress(FileNotFoundError), self.log.open("rb") as log:
+            if offset < os.fstat(log.fileno()).st_size:
+                log.seek(offset)
+                content = log.read(_PIECE_BYTES) + log.readline()
+                return content[: content.rfind(b"\n") + 1]
+        return b""
 
     def holds_sweep(self) -> bool:
         return self.log.is_file() or self.header.is_file()

@@ -45,6 +45,10 @@ class Stored:
         """running, finished, interrupted, broken (it stopped on an error) or dead (killed)."""
         return "running" if self.running else self.ending["status"] if self.ending else "dead"
 
+    def check_budget(self, trials: int) -> None:
+        if trials < (count := len(self.trials)):
+            raise InputError(f"--trials counts all trials, and {self.folder} has {count} already.")
+
     def apply(self, event: dict[str, Any]) -> None:
         kind = event["event"]
         if kind == "start":
@@ -70,26 +74,54 @@ class Stored:
             self.ending = event
 
 
-def read(folder: Folder) -> Stored:
-    running = lock.is_held(folder)
-    header = _header(folder)
-    sweep = Sweep.restore(_relocated(header, folder), str(folder.log))
-    stored = Stored(folder, sweep, header["provenance"], sweep.budget, running=running)
-    damaged = []
-    with contextlib.suppress(FileNotFoundError), folder.log.open("rb") as log:
-        for number, line in enumerate(log, 1):
-            if not line.endswith(b"\n"):
-                if not running:
-                    stored.notes.append(f"{folder.log}: the last record is torn, and is ignored.")
-                break
-            try:
-                stored.apply(json.loads(line))
-            except (ValueError, LookupError, TypeError, RecursionError):
-                damaged.append(number)
-    if damaged:
-        note = f"{len(damaged)} unreadable record(s), from line {damaged[0]}, are ignored."
-        stored.notes.append(f"{folder.log}: {note}")
-    return stored
+class Follower:
+    """Reads a log that may be growing, each record once."""
+
+    def __init__(self, folder: Folder, histories: bool = True) -> None:
+        """Without `histories` it needs far less memory, and each trial's `history` is empty."""
+        header = _header(folder)
+        sweep = Sweep.restore(_relocated(header, folder), str(folder.log))
+        self.stored = Stored(folder, sweep, header["provenance"], sweep.budget)
+        self._histories = histories
+        self._offset = self._lines = 0
+        self._damaged: list[int] = []
+
+    def update(self) -> list[Trial]:
+        """Returns the runs that have ended since the last call."""
+        stored, path, ended = self.stored, self.stored.folder.log, []
+        stored.running, stored.notes = lock.is_held(stored.folder), []
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as log:
+            log.seek(self._offset)
+            for line in log:
+                if not line.endswith(b"\n"):
+                    if not stored.running:
+                        stored.notes.append(f"{path}: the last record is torn, and is ignored.")
+                    break
+                self._offset, self._lines = self._offset + len(line), self._lines + 1
+                try:
+                    if (event := self._apply(line)) and event["event"] == "end":
+                        ended.append(stored.runs[event["run"]])
+                except (ValueError, LookupError, TypeError, RecursionError):
+                    self._damaged.append(self._lines)
+        if damaged := self._damaged:
+            note = f"{len(damaged)} unreadable record(s), from line {damaged[0]}, are ignored."
+            stored.notes.append(f"{path}: {note}")
+        return ended
+
+    def _apply(self, line: bytes) -> dict[str, Any] | None:
+        event: dict[str, Any] = json.loads(line)
+        if event["event"] == "passes" and not self._histories:
+            run = self.stored.runs[event["run"]]
+            run.passes = event["rows"][-1][event["keys"].index("pass")]
+            return None
+        self.stored.apply(event)
+        return event
+
+
+def read(folder: Folder, *, histories: bool = True) -> Stored:
+    follower = Follower(folder, histories)
+    follower.update()
+    return follower.stored
 
 
 def _header(folder: Folder) -> dict[str, Any]:

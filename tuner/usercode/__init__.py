@@ -13,7 +13,7 @@ from tuner.usercode.programs import ProgramLearner
 from tuner.usercode.target import Packed, Target
 from tuner.usercode.workspace import Workspace
 
-__all__ = ["Target", "resolve", "source_files"]
+__all__ = ["Target", "is_built_in", "resolve", "source_files"]
 
 _imported: dict[tuple[Path, str], list[Path]] = {}
 
@@ -25,8 +25,8 @@ def resolve(target: Target) -> Spec:
         command = Command(target)
         name = Path(target.program or next(iter(command.files()), "command")).stem
         return Spec(name, learner=functools.partial(ProgramLearner, target, command))
-    if isinstance(found, str) and not _is_reference(found):
-        return trainables.spec(found)
+    if is_built_in(target):
+        return trainables.spec(str(found))
     if isinstance(found, str):
         loaded, workspace = find(found, target.folder)
         spec = object_spec(loaded, workspace, target.objectives)
@@ -43,12 +43,14 @@ def source_files(target: Target) -> list[Path]:
     """The files of the user's own that `target` runs, so that a change to them is noticed."""
     if target.trainable is None:
         return Command(target).files()
-    if not isinstance(target.trainable, str) or not _is_reference(target.trainable):
+    if not isinstance(target.trainable, str) or is_built_in(target):
         return []
     if (target.folder, target.trainable) not in _imported:
         resolve(target)
     return _imported[target.folder, target.trainable]
 
 
-def _is_reference(name: str) -> bool:
-    return ":" in name or name.endswith(".py")
+def is_built_in(target: Target) -> bool:
+    """Or installed under an entry point: either way, no file of the user's is run."""
+    name = target.trainable
+    return isinstance(name, str) and not (":" in name or name.endswith(".py"))

@@ -16,7 +16,7 @@ from tuner.usercode.loading import existing_file
 from tuner.usercode.target import VARIABLE_MACRO, Target
 
 _MACRO = re.compile(r"\$\{([^{}]*)\}")
-_SCRIPTS = (".py", ".sh", ".R", ".jl")
+SCRIPTS = (".py", ".sh", ".R", ".jl")
 
 
 def _flag(name: str, value: Any) -> list[str]:
@@ -76,7 +76,7 @@ class Command:
 
     def files(self) -> list[Path]:
         """The scripts that the command names."""
-        names = [name for name in self._bare() if name.endswith(_SCRIPTS)]
+        names = [name for name in self._bare() if name.endswith(SCRIPTS)]
         paths = (self._target.folder / name for name in [self._target.program or "", *names])
         return sorted({path.resolve() for path in paths if os.path.isfile(path)})  # noqa: PTH113
 
@@ -89,7 +89,7 @@ class Command:
         file = existing_file("program", self._target.program, self._target.folder)
         if file.suffix != ".py" and os.access(file, os.X_OK):
             return [str(file), "${args}"]
-        if file.suffix in _SCRIPTS[1:]:
+        if file.suffix in SCRIPTS[1:]:
             raise SettingError(
                 "program",
                 f"{file.name} is not Python. Make it executable, or say in command what runs it.",
@@ -131,7 +131,7 @@ class Command:
         ):
             raise SettingError("command", _why_not_runnable(first, folder))
         script = next((word for word in words[1:] if word != "-u"), "")
-        if Path(first).name.startswith(("python", "bash", "sh")) and script.endswith(_SCRIPTS):
+        if Path(first).name.startswith(("python", "bash", "sh")) and script.endswith(SCRIPTS):
             key = "program" if script == self._target.program else "command"
             if not script.startswith("-"):
                 existing_file(key, script, folder)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 USAGE = "ray._common.usage.usage_lib"
+LOCAL = (None, "", "localhost", "127.0.0.1", "::1")
 
 
 def record(line):
@@ -22,7 +23,7 @@ def audit(event, args):
         host = args[0]
     else:
         return
-    if host not in (None, "", "localhost", "127.0.0.1", "::1", socket.gethostname()):
+    if host not in (*LOCAL, socket.gethostname(), *os.environ.get("RECORDER_HOSTS", "").split()):
         record(f"outside {event} {host}")
         raise OSError("the test allows loopback only")
 

@@ -26,12 +26,12 @@ _MOST_PARAMETERS = 12
 
 
 def write_report(result: Result, path: Path) -> None:
-    page = _render(result)
+    page = render(result)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _render(result: Result) -> str:
+def render(result: Result) -> str:
     view, sweep = View(result), result.sweep
     plots: list[dict[str, Any]] = []
 
@@ -103,7 +103,7 @@ def _pictures(view: View) -> list[object]:
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
-    yield "sweep folder", result.path
+    yield "sweep folder", result.stored.folder.label or result.path
     yield "report written", datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     for name, fact in result.stored.provenance.items():
         if name == "versions":

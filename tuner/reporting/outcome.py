@@ -1,0 +1,41 @@
+"""All that a person wants to know when a sweep ends, or while it runs."""
+
+import shlex
+
+from tuner.reporting import summary, tables
+from tuner.result import Result
+
+_LEADERS = 5
+
+
+def describe(result: Result, server_flag: str = "") -> str:
+    """`server_flag` goes into the commands that it suggests."""
+    where = shlex.quote(str(result.stored.folder)) + server_flag
+    parts = [summary.ending(result)]
+    if result.best:
+        goals = " and ".join(map(summary.goal, result.sweep.objectives))
+        heading = f"Ranked by {goals}"
+        if result.confirmation:
+            heading += ",\non a first set of fresh seeds; near-duplicates are skipped"
+        parts.append(f"{heading}:\n{tables.leaders(result, _LEADERS)}")
+    parts.append("\n".join(summary.verdict(result)))
+    failed = [trial for trial in result.records if trial.state == "failed"]
+    if failed:
+        first = failed[0]
+        line = f"Trial {first.number}: {str(first.reason).splitlines()[0]}"
+        parts.append(
+            f"{len(failed)} failed. {line if result.best else result.failure(first)}\n"
+            f"See: tuner logs {where} --trial {first.number}"
+        )
+    parts += [f"WARNING: {warning}" for warning in result.warnings]
+    parts.append("\n".join(f"Advice: {advice}" for advice in result.advice))
+    steps = []
+    if result.best and result.status != "running" and result.stored.folder.best.exists():
+        steps.append(f"Best configuration: {result.stored.folder}/best.yaml")
+    if result.status not in ("finished", "running"):
+        steps.append(f"To go on: tuner resume {where}")
+    elif result.best and result.status == "finished":
+        again = f"tuner run {shlex.quote(f'{result.stored.folder}/best.yaml')}"
+        second = f"tuner export {where}" if result.sweep.objectives[1:] or server_flag else again
+        steps.append(f"Next: tuner report {where}\n      {second}")
+    return "\n\n".join(part for part in (*parts, "\n".join(steps)) if part)

@@ -1,0 +1,114 @@
+"""The HTTP API, as the commands use it with `--server`."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from tuner.config import Sweep
+from tuner.config.document import to_yaml
+from tuner.errors import InputError, TunerError
+from tuner.execution.bundle import Bundle
+from tuner.service.models import ServerFacts, SweepStatus
+
+_TIMEOUT = httpx.Timeout(180, connect=10)
+_PATH_KEYS = ("trainable", "program", "command", "data")
+
+
+class Unanswered(TunerError):
+    """The server is down or out of reach, which may change."""
+
+
+def token_from_environment() -> str:
+    token = os.environ.get("TUNER_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("TUNER_TOKEN may hold only printable ASCII characters.")
+    return token
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        self.url = (url if "://" in url else f"http://{url}").strip().rstrip("/")
+        if not (token := token_from_environment()):
+            raise InputError(f"Set TUNER_TOKEN to the token of the server at {self.url}.")
+        try:
+            self._http = httpx.Client(
+                base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT
+            )
+            if self._http.base_url.scheme not in ("http", "https"):
+                raise httpx.InvalidURL("it must start with http:// or https://")
+        except httpx.InvalidURL as error:
+            raise InputError(f"--server: {url} is not a server's URL: {error}.") from None
+
+    def facts(self) -> ServerFacts:
+        return ServerFacts.model_validate(self._call("GET", "/api/server").json())
+
+    def sweeps(self) -> list[SweepStatus]:
+        return list(map(SweepStatus.model_validate, self._call("GET", "/api/sweeps").json()))
+
+    def name(self, given: str | None) -> str:
+        """The sweep that a command means: `given`, or else the latest."""
+        for name in [given] if given else (sweep.name for sweep in self.sweeps()):
+            return name.rstrip("/").removeprefix("sweeps/")
+        raise InputError(f"The server at {self.url} has no sweep yet.")
+
+    def submit(self, sweep: Sweep, workers: int | None) -> SweepStatus:
+        bundle = Bundle.of(sweep, self.facts().max_upload_bytes)
+        way_up = Path(os.path.relpath(bundle.root, sweep.folder))
+        source = {
+            key: bundle.moved(value, way_up) if key in _PATH_KEYS else value
+            for key, value in sweep.source.items()
+            if key != "folder"
+        }
+        form = {"folder": str(sweep.folder.relative_to(bundle.root)), "origin": str(sweep.folder)}
+        form |= {"workers": str(workers)} if workers else {}
+        with tempfile.TemporaryFile() as archive:
+            bundle.write(archive)
+            archive.seek(0)
+            files = {"sweep": ("sweep.yaml", to_yaml(source)), "files": ("files.zip", archive)}
+            answer = self._call("POST", "/api/sweeps", data=form, files=files)
+        return SweepStatus.model_validate(answer.json())
+
+    def status(self, name: str) -> SweepStatus:
+        return SweepStatus.model_validate(self._on("GET", name, "").json())
+
+    def stop(self, name: str) -> None:
+        self._on("POST", name, "/stop")
+
+    def resume(self, name: str, trials: int | None, workers: int | None) -> None:
+        self._on("POST", name, "/resume", trials=trials, workers=workers)
+
+    def logs(self, name: str, trial: int | None) -> str:
+        return self._on("GET", name, "/logs", trial=trial).text
+
+    def weights(self, name: str) -> bytes:
+        return self._on("GET", name, "/weights").content
+
+    def records(self, name: str, offset: int) -> bytes:
+        return self._on("GET", name, "/records", offset=offset).content
+
+    def _on(self, method: str, name: str, route: str, **query: Any) -> httpx.Response:
+        if "/" in name or not name.strip("."):
+            raise InputError(f"With --server, give a sweep's name, not the path {name}.")
+        given = {key: value for key, value in query.items() if value is not None}
+        return self._call(method, f"/api/sweeps/{quote(name, safe='')}{route}", params=given)
+
+    def _call(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            answer = self._http.request(method, path, **request)
+        except httpx.HTTPError as error:
+            raise Unanswered(f"No answer from {self.url}: {error or 'it timed out'}.") from None
+        code = answer.status_code
+        if code in (502, 503, 504):  # a proxy, while the server is down
+            raise Unanswered(f"No answer from {self.url}: {code} {answer.reason_phrase}.")
+        if answer.headers.get("tuner-version") is None:
+            raise TunerError(f"{self.url} does not answer as a tuner server ({code}).")
+        if code == 401:
+            raise InputError(f"The server at {self.url} did not accept TUNER_TOKEN.")
+        if answer.is_error:
+            kind = InputError if code in (400, 404, 413, 422) else TunerError
+            raise kind(str(answer.json()["detail"]))
+        return answer

@@ -1,0 +1,115 @@
+"""Stands before every route: no token, no answer, and no request past its size."""
+
+import hashlib
+import hmac
+import time
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tuner.service import pages
+from tuner.version import __version__
+
+LOGIN_SECONDS = 14 * 24 * 3600
+_SMALL_BODY = 16 << 10
+_HEADERS = {
+    "Tuner-Version": __version__,
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Keys:
+    """The token, and the cookies that a browser gets for it."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token.encode()
+        # Browsers share cookies between the ports of one host.
+        self.cookie_name = f"tuner-{self._sign('name')[:4]}"
+
+    def is_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
+
+    def cookie(self) -> str:
+        expiry = str(int(time.time()) + LOGIN_SECONDS)
+        return f"{expiry}.{self._sign(expiry)}"
+
+    def is_cookie(self, given: str) -> bool:
+        expiry, _, signature = given.partition(".")
+        signed = hmac.compare_digest(signature.encode(), self._sign(expiry).encode())
+        return signed and int(expiry) > time.time()
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self._token, text.encode(), hashlib.sha256).hexdigest()
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, keys: Keys, most_bytes: int) -> None:
+        self._app, self._keys, self._most_bytes = app, keys, most_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        request = Request(scope)
+        uploading = (request.method, scope["path"]) == ("POST", "/api/sweeps")
+        # The form's other fields need room beside the archive.
+        limit = self._most_bytes + (1 << 20) if uploading else _SMALL_BODY
+        stated = f"{self._most_bytes >> 20:,} MB" if uploading else f"{_SMALL_BODY >> 10} KB"
+        too_large = f"This request may hold at most {stated}."
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        app = self._app
+        if not self._admits(request):
+            app = _refusal(request)
+        elif int(request.headers.get("content-length") or 0) > limit:
+            app = JSONResponse({"detail": too_large}, 413)
+        await app(scope, counted, with_headers)
+
+    def _admits(self, request: Request) -> bool:
+        # The login checks the token in its form.
+        if (request.method, request.scope["path"]) in (("GET", "/health"), ("POST", "/login")):
+            return True
+        if "authorization" in request.headers:
+            scheme, _, token = request.headers["authorization"].partition(" ")
+            return scheme.lower() == "bearer" and self._keys.is_token(token)
+        # A cookie only reads, and only from our own pages. SameSite alone lets other ports in.
+        cookie = request.cookies.get(self._keys.cookie_name, "")
+        return request.method == "GET" and _is_own(request) and self._keys.is_cookie(cookie)
+
+
+def _is_own(request: Request) -> bool:
+    headers = request.headers
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] in ("same-origin", "none")
+    # Over plain HTTP, browsers send that header to loopback only.
+    source = headers.get("origin") or headers.get("referer")
+    try:
+        return not source or urlsplit(source).netloc == headers.get("host")
+    except ValueError:
+        return False
+
+
+def _refusal(request: Request) -> Response:
+    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return pages.login(request.scope["path"])
+    detail = "The token is missing or wrong. Send the server's TUNER_TOKEN as a bearer token."
+    return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,46 @@
+"""The driver of one submitted sweep, as a Ray job: `python -m tuner.service.job HOME NAME`."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from tuner import api
+from tuner.errors import Interrupted, TunerError
+from tuner.execution.placement import SHARERS
+from tuner.service.submissions import Home, Submission
+from tuner.store.folder import replace_file
+
+
+def main(path: str, name: str) -> int:
+    home = Home(Path(path))
+    os.chdir(home.path)  # so that messages call the sweep by its name
+    SHARERS.set(lambda: int(home.sharers.read_text()))
+    error = ""
+    try:
+        _run(home, home.read(name))
+    except Interrupted:
+        pass
+    except TunerError as broken:
+        error = str(broken)
+    except Exception:
+        error = traceback.format_exc()
+    replace_file(home.verdict(name), error.encode(errors="replace"))
+    print(error, file=sys.stderr)
+    return bool(error)
+
+
+def _run(home: Home, submission: Submission) -> None:
+    name, workers, trials = submission.name, submission.workers, submission.trials
+    folder, address = home.folder(name), os.environ["RAY_ADDRESS"]
+    if folder.holds_sweep():
+        api.resume(folder.path, trials=trials, workers=workers, address=address)
+        return
+    keys = {"name": name, "folder": str(home.files(name) / submission.folder)}
+    keys_and_budget = {**keys, "trials": trials, "run_cap": None} if trials else keys
+    file = home.sweep_file(name)
+    api.sweep(file, out=folder.path, workers=workers, address=address, overrides=keys_and_budget)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,67 @@
+"""What the API sends."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tuner.result import Result
+
+ACTIVE = ("queued", "running")
+
+
+class SweepStatus(BaseModel):
+    name: str
+    status: Literal["queued", "running", "finished", "interrupted", "broken", "dead"]
+    done: int = Field(default=0, description="Trials that have an outcome.")
+    budget: int | None = None
+    counts: dict[str, int] = Field(default={}, description="Trials by state.")
+    metric: str = ""
+    best: float | list[float] | None = Field(default=None, description="The leader's search value.")
+    started: str | None = None
+    error: str | None = Field(default=None, description="Why it is broken.")
+    job: str | None = Field(default=None, description="Its latest Ray job.")
+    origin: str | None = Field(
+        default=None, description="The sweep file's folder where it came from."
+    )
+
+
+class TrialRecord(BaseModel):
+    number: int
+    state: str
+    params: dict[str, Any]
+    value: float | list[float] | None
+    passes: int | float
+    reason: str | None
+    history: list[dict[str, Any]] | None = None
+
+
+class ServerFacts(BaseModel):
+    version: str
+    max_upload_bytes: int
+    cpus: float
+    gpus: float
+    nodes: int
+    sweeps_at_once: int
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def status_of(result: Result) -> SweepStatus:
+    stored = result.stored
+    return SweepStatus.model_validate(
+        {
+            "name": result.path.name,
+            "status": result.status,
+            "done": len(result.records) - result.counts["running"],
+            "budget": stored.budget,
+            "counts": result.counts,
+            "metric": ", ".join(objective.name for objective in result.sweep.objectives),
+            "best": result.best and result.best.value,
+            "started": stored.provenance.get("created"),
+            "error": stored.ending["reason"]
+            if stored.ending and result.status == "broken"
+            else None,
+        }
+    )

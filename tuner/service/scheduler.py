@@ -1,0 +1,157 @@
+"""Keeps a Ray job going for each sweep that should run, a few at a time, in the order asked."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter
+
+from trainables.errors import hint
+from tuner import store
+from tuner.errors import TunerError
+from tuner.service.ray_jobs import RayJobs
+from tuner.service.submissions import Home, NoSuchSweep, Submission
+from tuner.store.folder import replace_file
+
+_TICK_SECONDS = 0.3
+_TRIES = 3
+_STOP_SECONDS = 60
+# After a restart, the nodes that a sweep needs may not be back yet.
+_SETTLING_SECONDS = 60
+
+_log = logging.getLogger("tuner")
+
+
+class Scheduler:
+    def __init__(self, home: Home, at_once: int, most_workers: int | None) -> None:
+        self.home, self.at_once, self.most_workers = home, at_once, most_workers
+        self.jobs = RayJobs()
+        self._known = {submission.name: submission for submission in home.submissions()}
+        self._recovered = {n: one.job for n, one in self._known.items() if one.active and one.job}
+        """The sweeps that the last server left running, with their jobs."""
+        self._running = set(self._recovered)
+        self._stopping: set[str] = set()
+        self._deaths: Counter[str] = Counter()
+        self._sharers = 0
+        self._began = time.monotonic()
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+
+    def everything(self) -> list[Submission]:
+        """The latest first, with sweep folders that came by other means."""
+        found = {f.path.name: f.log for f in store.all_folders(self.home.path) if f.log.exists()}
+        others = {n: Submission(n, queued_at=log.stat().st_mtime) for n, log in found.items()}
+        known = {n: one for n, one in self._known.copy().items() if (self.home.path / n).is_dir()}
+        return sorted((others | known).values(), key=lambda one: -one.queued_at)
+
+    def find(self, name: str) -> Submission:
+        if name in self._known and (self.home.path / name).is_dir():
+            return self._known[name]
+        by_name = {one.name: one for one in self.everything()}
+        if name not in by_name:
+            advice = hint(name, by_name) if by_name else ""
+            raise NoSuchSweep(f"The server has no sweep called {name}. {advice}".strip())
+        return by_name[name]
+
+    def has_job(self, name: str) -> bool:
+        return name in self._running
+
+    def enqueue(self, submission: Submission, workers: int | None, trials: int | None) -> None:
+        with self._changed:
+            name = submission.name
+            if self._known.get(name, submission).active or store.is_held(self.home.folder(name)):
+                if workers or trials:
+                    raise TunerError(f"{name} is running or queued. Stop it first.")
+                return
+            caps = filter(None, (workers or submission.workers, self.most_workers))
+            submission.workers, submission.trials = min(caps, default=None), trials
+            submission.queued_at, submission.job, submission.error = time.time(), None, None
+            submission.active = True
+            self.home.save(submission)
+            self._known[name] = submission
+            del self._deaths[name]
+
+    def stop(self, submission: Submission) -> None:
+        """Returns once it has stopped."""
+        with self._changed:
+            if submission.name in self._running:
+                self._stopping.add(submission.name)
+                if not self._changed.wait_for(lambda: not submission.active, _STOP_SECONDS):
+                    raise TunerError(f"{submission.name} was asked to stop, and still runs.")
+            elif submission.active:
+                self._rest(submission)
+        store.request_stop(self.home.folder(submission.name))  # if it was started by other means
+
+    def run(self) -> None:
+        """Until `close`."""
+        while not self._closed.wait(_TICK_SECONDS):
+            try:
+                with self._changed:
+                    if not self._closed.is_set():
+                        self._tick()
+            except Exception as error:
+                _log.warning("Scheduling failed, and will be tried again: %s", error)
+                self._closed.wait(5)
+
+    def close(self) -> list[store.Folder]:
+        """Returns the sweeps that are running. They stay active, for the next server."""
+        self._closed.set()
+        with self._changed:
+            return list(map(self.home.folder, self._running))
+
+    def _tick(self) -> None:
+        for name in sorted(self._running):
+            self._look_at(self._known[name])
+        waiting = [s for s in self._known.values() if s.active and s.name not in self._running]
+        # A sweep that could not have one CPU would only hold a driver's memory.
+        cpus = sum(node.get("CPU", 0) for node in self.jobs.nodes()) if waiting else 0
+        free = max(0, int(min(self.at_once, cpus)) - len(self._running))
+        starting = sorted(waiting, key=lambda one: one.queued_at)[:free]
+        if (sharers := max(1, len(self._running) + len(starting))) != self._sharers:
+            replace_file(self.home.sharers, str(sharers).encode())
+            self._sharers = sharers
+        for submission in starting:
+            self._start(submission)
+
+    def _start(self, submission: Submission) -> None:
+        self.home.verdict(submission.name).unlink(missing_ok=True)
+        submission.job = self.jobs.new_id(submission.name)
+        self.home.save(submission)  # first, so that no job runs unknown to a restarted server
+        self._running.add(submission.name)
+        self.jobs.start(submission.job, self.home, submission.name)
+        _log.info("%s: started as the Ray job %s", submission.name, submission.job)
+
+    def _look_at(self, submission: Submission) -> None:
+        name, job = submission.name, submission.job or ""
+        folder, state = self.home.folder(name), self.jobs.state(job)
+        held, stopping = store.is_held(folder), name in self._stopping
+        if held or state == "alive":
+            if held and (stopping or state != "alive"):  # the latter's Ray has died
+                folder.stop_request.touch()
+            elif stopping:
+                self.jobs.stop(job)
+            return
+        error = None
+        with contextlib.suppress(FileNotFoundError):
+            error = self.home.verdict(name).read_text()
+        unsettled = name in self._recovered and time.monotonic() - self._began < _SETTLING_SECONDS
+        # The verdict of a job from before the restart may only say that its Ray went away.
+        inherited = self._recovered.get(name) == job
+        self._deaths[name] += error is None and not inherited
+        if stopping or state == "stopped":
+            self._rest(submission)
+        elif self._deaths[name] >= _TRIES:
+            self._rest(submission, f"Its driver died {_TRIES} times. See the Ray job {job}.")
+        elif error is None or inherited or (error and unsettled):
+            self._running.discard(name)
+        else:
+            self._rest(submission, error or None)
+
+    def _rest(self, submission: Submission, error: str | None = None) -> None:
+        submission.error, submission.active = error, False
+        self._running.discard(submission.name)
+        self._stopping.discard(submission.name)
+        self._recovered.pop(submission.name, None)
+        self._changed.notify_all()
+        self.home.save(submission)
+        _log.info("%s: %s", submission.name, error or "ended")

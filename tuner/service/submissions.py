@@ -1,0 +1,108 @@
+"""What the server has been asked to run. It is all on disk, so a restart loses nothing."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import shutil
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from tuner import config, store
+from tuner.config import document
+from tuner.errors import InputError
+from tuner.service import uploads
+from tuner.store.folder import replace_file
+
+PRIVATE = ".server"
+
+
+class NoSuchSweep(InputError):
+    pass
+
+
+@dataclass
+class Submission:
+    name: str
+    active: bool = False
+    """It should be running. The scheduler sees to that."""
+    queued_at: float = field(default_factory=time.time)
+    folder: str = "."
+    """Where its paths start, among its files."""
+    origin: str | None = None
+    workers: int | None = None
+    trials: int | None = None
+    job: str | None = None
+    error: str | None = None
+
+
+class Home:
+    """Ordinary sweep folders, and beside them each one's submission and files."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.private = self.path / PRIVATE
+        self.sharers = self.private / "sharers"
+        """Holds the number of sweeps that are running, for them to read."""
+
+    def folder(self, name: str) -> store.Folder:
+        return store.Folder(self.path / name, label=name)
+
+    def sweep_file(self, name: str) -> Path:
+        return self._place(name) / "sweep.yaml"
+
+    def files(self, name: str) -> Path:
+        return self._place(name) / "files"
+
+    def verdict(self, name: str) -> Path:
+        """A job that ends in good order writes its error here, or nothing."""
+        return self._place(name) / "verdict.txt"
+
+    def read(self, name: str) -> Submission:
+        return Submission(**json.loads((self._place(name) / "submission.json").read_text()))
+
+    def save(self, submission: Submission) -> None:
+        content = json.dumps(dataclasses.asdict(submission), indent=2)
+        self._place(submission.name).mkdir(parents=True, exist_ok=True)
+        replace_file(self._place(submission.name) / "submission.json", content.encode())
+
+    def submissions(self) -> list[Submission]:
+        found = []
+        for path in self.private.glob("submissions/*/submission.json"):
+            try:
+                if self.folder(path.parent.name).path.is_dir():
+                    found.append(self.read(path.parent.name))
+            except (ValueError, TypeError):
+                logging.getLogger("tuner").warning("%s is unreadable, and is ignored.", path)
+        return found
+
+    def receive(
+        self, sweep: IO[bytes], title: str, files: IO[bytes] | None, folder: str, most_bytes: int
+    ) -> Submission:
+        """Check and keep an upload, and give it a sweep folder. None of its code is run."""
+        inside = uploads.relative(folder)
+        with tempfile.TemporaryDirectory(dir=self.private, prefix="upload-") as scratch:
+            staged = Path(scratch, "staged")
+            (staged / "files").mkdir(parents=True)
+            (staged / "sweep.yaml").write_bytes(sweep.read(document.MAX_BYTES + 1))
+            settings = config.outline(document.read(staged / "sweep.yaml", title))
+            if files:
+                uploads.unpack(files, staged / "files", most_bytes)
+            try:
+                (staged / "files" / inside).mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(
+                    f"folder: {folder} cannot be a folder: {error.strerror}."
+                ) from None
+            name = store.Folder.create(settings.name or Path(title).stem, home=self.path).path.name
+            with contextlib.suppress(FileNotFoundError):  # left by a sweep that was deleted
+                shutil.rmtree(self._place(name))
+            self._place(name).parent.mkdir(exist_ok=True)
+            staged.rename(self._place(name))
+        return Submission(name, folder=str(inside))
+
+    def _place(self, name: str) -> Path:
+        return self.private / "submissions" / name
