@@ -63,12 +63,14 @@ class Lab:
         """With `container`, it sees only its own processes, and they all die with it."""
         home = self.root / machine
         others = [self.root / other for other in MACHINES if other != machine]
+        # The machines share /tmp, which containers would not.
+        command = [str(word).replace("/tmp/ready", f"{home}/ready") for word in command]
         script = [
             f"hostname {machine}",
             f"mount --bind {self.root}/hosts /etc/hosts",
             *(f"mount -t tmpfs hidden {other}" for other in others),
             f"cd {home}",
-            f"exec {shlex.join(map(str, command))}",
+            f"exec {shlex.join(command)}",
         ]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")} | {
             "HOME": str(home),

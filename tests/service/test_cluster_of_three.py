@@ -63,6 +63,12 @@ def start_worker(lab, machine, service, **variables):
     return worker
 
 
+def healthy(lab, machine, service):
+    form, *check = compose_service(service)["healthcheck"]["test"]
+    assert form == "CMD"
+    return lab.run(machine, *check)[0] == 0
+
+
 def events(lab, name, kind):
     log = lab.root / "server/sweeps" / name / "log.jsonl"
     lines = log.read_text().split("\n")[:-1] if log.exists() else []
@@ -96,13 +102,12 @@ def test_every_trial_comes_exactly_once_though_a_worker_and_the_server_are_kille
     )
     follower = lab.start("laptop", "tuner", "sweep", "project/bowl.yaml", "--server", URL)
     lab.until(lambda: status(lab, "bowl") == "queued")  # the server offers no CPU of its own
+    assert (healthy(lab, "server", "server"), healthy(lab, "gpu", "gpu-worker")) == (True, False)
     start_worker(lab, "gpu", "gpu-worker", TUNER_GPUS="2")
     lab.until(lambda: hosts()["gpu"])
+    assert healthy(lab, "gpu", "gpu-worker")
     doomed = start_worker(lab, "cpu", "worker")
     lab.until(lambda: hosts()["cpu"])
-    for machine, service in [("server", "server"), ("cpu", "worker")]:
-        form, *check = compose_service(service)["healthcheck"]["test"]
-        assert (form, lab.run(machine, *check)[0]) == ("CMD", 0)
 
     # The first sweep has every CPU, and must give one up.
     sets = [part for key, value in SVRG.items() for part in ("--set", f"{key}={json.dumps(value)}")]

@@ -1,0 +1,87 @@
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.service.served import LIMIT
+from tuner import config
+
+
+def write(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["trials"],
+        ["trials", "--history", "--format", "csv"],
+        ["export", "--top", "2"],
+        ["logs", "--trial", "1"],
+    ],
+)
+def test_a_command_prints_the_same_from_a_server_as_from_the_folder(server, command, arguments):
+    here = command(*arguments, "served/walks")
+    assert here[1]
+    assert command(*arguments, "walks", "--server", server.url)[:2] == here[:2]
+
+
+def test_the_variable_points_every_command_at_the_server(server, command, monkeypatch):
+    monkeypatch.setenv("TUNER_SERVER", server.url)
+    assert command("list")[1].splitlines()[1].split()[:3] == ["walks", "finished", "6/6"]
+    assert f"tuner report walks --server {server.url}" in command("status")[1]
+    assert command("report")[:2] == (0, "walks.html\n")
+    assert command("list", "--server", "")[1:] == ("", "There is no sweep in ./sweeps.\n")
+    assert command("sweep", "svrg.yaml", "--detach")[:2] == (0, "svrg\n")
+    assert command("status")[1] == "svrg: queued\n"
+    assert command("trials")[::2] == (1, "svrg has not started yet.\n")
+    assert "Stopped" in command("stop")[1]
+
+
+def test_what_is_sent_is_the_code_and_the_named_data_and_it_loads_there(server, command, tmp_path):
+    sweep = f"trainable: {tmp_path}/p/train.py:fit\ndata: {tmp_path}/p/ignored/table.csv\n"
+    needed = {
+        "p/configs/s.yaml": sweep + "metric: loss\nparameters: {x: 1}",
+        "p/train.py": "from lib import a\ndef fit(params): ...",
+        "p/lib/a.py": "",
+        "p/ignored/table.csv": "1",
+    }
+    write(needed | {"p/.gitignore": "\ufeffignored/\r\n*.pt\r\n", "p/model.pt": "", "p/.env": ""})
+    write({"p/venv/pyvenv.cfg": "", "p/sweeps/old/log.jsonl": "", "p/ignored/other": ""})
+    assert command("sweep", "p/configs/s.yaml", "--detach", "--server", server.url)[0] == 0
+    files = server.home.files("s")
+    sent = {f"p/{path.relative_to(files)}" for path in files.rglob("*") if path.is_file()}
+    assert sent == set(needed)
+    Path("p").rename("gone")
+    folder = files / server.home.read("s").folder
+    there = config.load(server.home.sweep_file("s"), {"folder": str(folder)})
+    assert (there.folder / there.settings.data).read_text() == "1"
+
+
+def test_mistakes_are_named(server, command, monkeypatch):
+    def refused(*arguments, url=server.url):
+        code, _, err = command(*arguments, "--server", url)
+        return code, err
+
+    write({"p/s.yaml": "program: t.py\nmetric: loss", "p/t.py": "", "p/big": "x" * (LIMIT + 1)})
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nobody = refused("list", url=f"127.0.0.1:{closed.getsockname()[1]}")
+    found = {
+        "limit of 1 MB at": (2, refused("sweep", "p/s.yaml")),
+        "--out cannot go with a server": (2, refused("sweep", "svrg.yaml", "--out", "x")),
+        "--detach needs a server": (2, refused("sweep", "svrg.yaml", "--detach", url="")),
+        "Did you mean walks?": (2, refused("status", "wakls")),
+        "must start with http": (2, refused("list", url="ray://127.0.0.1")),
+        "No answer from": (1, nobody),
+        "Cannot listen": (2, command("serve", "--port", server.base_url.port)[::2]),
+        "goes in --server": (2, command("worker", "--address", server.url)[::2]),
+    }
+    monkeypatch.setenv("TUNER_TOKEN", "wrong")
+    found["did not accept TUNER_TOKEN"] = 2, refused("list")
+    monkeypatch.delenv("TUNER_TOKEN")
+    found["Set TUNER_TOKEN"] = 2, refused("list")
+    for message, (expected, (code, err)) in found.items():
+        assert (code, message in err) == (expected, True), err
