@@ -1,6 +1,6 @@
 """Kills a sweep's driver or one of its workers at random moments, and checks that nothing is lost.
 
-    python benchmarks/kills.py [--kills 30]
+    python -m benchmarks.kills [--kills 30]
 
 Each sweep must end with the very trials and curves of one that was left alone.
 """
@@ -17,9 +17,9 @@ import time
 from pathlib import Path
 
 import psutil
-from inline import sweep_inline
 
 import tuner
+from benchmarks.inline import sweep_inline
 from tuner.config.document import to_yaml
 from tuner.execution.dispatcher import TRIES
 

@@ -1,6 +1,6 @@
 """The report's time and size for 20,000 trials, and what TensorBoard files cost a quick sweep.
 
-    python benchmarks/report.py
+    python -m benchmarks.report
 
 The trials are made up, on svrg.yaml's space: each runs all 50 passes, unless it diverges.
 """

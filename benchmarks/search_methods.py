@@ -1,6 +1,6 @@
 """How many passes each search method needs, and what confirmation buys.
 
-    python benchmarks/search_methods.py [svrg|scsg] [--datasets 10]
+    python -m benchmarks.search_methods [svrg|scsg] [--datasets 10]
 
 It counts passes, not seconds, so it may share the machine. Dataset k also has search seed k.
 """
@@ -11,10 +11,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from inline import sweep_inline
 from threadpoolctl import threadpool_limits
 
 import trainables
+from benchmarks.inline import sweep_inline
 from tuner import config
 from tuner.observer import Observer
 from tuner.search.ranking import ranked

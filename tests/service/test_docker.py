@@ -26,7 +26,8 @@ def run(*command, **options):
 
 
 def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+    found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+    return found or pytest.skip(f"{name} is not installed")
 
 
 def compose_config(*options, **variables):

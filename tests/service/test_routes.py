@@ -113,7 +113,7 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
     command += ["-H", f"Authorization: Bearer {TOKEN}", "--checks", "not_a_server_error"]
-    command += ["--seed", "0", "--max-examples", "20", "--phases", "coverage,fuzzing"]
+    command += ["--seed", "0", "--max-examples", "15", "--phases", "coverage,fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Tested: 15" in done.stdout

@@ -74,7 +74,7 @@ class Served:
     def status(self, given: str | None) -> str:
         mirror = self._mirror(given)
         status = mirror.status
-        shown = status.started and status.status != "queued"
+        shown = status.counts and status.status != "queued"
         parts = [describe(mirror.result(), self._flag) if shown else None, status.error]
         return "\n".join([f"{status.name}: {status.status}", *filter(None, parts)])
 
@@ -123,9 +123,7 @@ class Served:
         if mirror.status.error:
             raise TunerError(mirror.status.error)
         say(
-            self.status(name)
-            if not mirror.status.started
-            else describe(mirror.result(), self._flag)
+            self.status(name) if not mirror.status.counts else describe(mirror.result(), self._flag)
         )
         if mirror.status.status != "finished":
             raise typer.Exit(130)

@@ -133,7 +133,23 @@ class _Results(_Hook, tune.Stopper):
         return False
 
 
-class _Errors(_Hook, FIFOScheduler):
+class _Turns(_Hook, FIFOScheduler):
+    def __init__(self, traffic: _Traffic) -> None:
+        super().__init__(traffic)
+        self._pending: list[Any] = []
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._pending.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """The newest gets a free worker.
+
+        Giving it to the oldest would cancel the worker that is starting for that one, and
+        with short cohorts no new worker would ever finish its start.
+        """
+        self._pending = [trial for trial in self._pending if trial.status == trial.PENDING]
+        return self._pending[-1] if self._pending else None
+
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if self.traffic.must_stop():  # a signal to the whole process group ends the workers too
             return
@@ -186,7 +202,7 @@ def run_on_tune(
             trainable,
             tune_config=tune.TuneConfig(
                 search_alg=_Cohorts(traffic),
-                scheduler=_Errors(traffic),
+                scheduler=_Turns(traffic),
                 num_samples=-1,
                 max_concurrent_trials=MOST_WORKERS,
                 reuse_actors=True,

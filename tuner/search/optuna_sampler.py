@@ -8,12 +8,13 @@ from typing import Any
 
 import optuna
 from optuna import distributions, samplers
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from tuner.config import Params, Space, Sweep
 from tuner.config.document import canonical
 from tuner.config.domains import Axis, Choices, Interval, Labels
 from tuner.records import Trial
+from tuner.search import window
 from tuner.search.ranking import losses
 
 _MOST_RANDOM_STARTS = 10
@@ -62,28 +63,31 @@ class OptunaSampler:
     def __init__(self, sweep: Sweep, earlier: Sequence[Trial], width: int) -> None:
         self._sweep = sweep
         self._method = sweep.settings.method
-        self._open: dict[str, optuna.Trial] = {}
-        with quiet():
-            self._study = optuna.create_study(
-                sampler=_sampler(sweep, len(earlier), width),
-                directions=["minimize"] * len(sweep.objectives),
-            )
+        self._width = width
+        self._asks = len(earlier)
+        self._open: dict[str, tuple[Params, optuna.Trial]] = {}
+        self._history: list[FrozenTrial] = []
+        self._begin(len(earlier), [])
         for trial in earlier:
+            self._bound()
             self.adopt(trial.params, replayed=True)
             if trial.state != "running":
                 self.tell(trial)
 
     def ask(self) -> Params:
+        self._asks += 1
+        self._bound()
         with quiet():
             trial = self._study.ask()
             params = self._sweep.space.sample(lambda name, axis: _suggest(trial, name, axis))
         self._last = trial
-        self._open.setdefault(canonical(params), trial)
+        self._open.setdefault(canonical(params), (params, trial))
         return params
 
     def withdraw(self) -> None:
         """The last proposal will not run."""
         self._study.tell(self._last, state=TrialState.FAIL)
+        self._size += 1
 
     def adopt(self, params: Params, *, replayed: bool = False) -> None:
         """A configuration that came from elsewhere is going to run."""
@@ -94,24 +98,43 @@ class OptunaSampler:
             if replayed and trial.number and self._method in ("qmc", "cmaes", "nsga2"):
                 # These count their draws and generations as they sample, from the second trial on.
                 _ = trial.relative_params
-        self._open[canonical(params)] = trial
+        self._open[canonical(params)] = params, trial
 
     def tell(self, outcome: Trial) -> None:
         """A failure counts as divergence: both mark a place to stay away from."""
-        trial = self._open.pop(canonical(outcome.params))
+        _, trial = self._open.pop(canonical(outcome.params))
         values = self._losses(outcome)
         with quiet():
             if self._method != "tpe":
                 # GP, CMA-ES and NSGA-II learn from complete trials only.
                 self._study.tell(trial, values or [math.inf] * len(self._sweep.objectives))
-            elif outcome.state == "complete":
-                self._study.tell(trial, values)
+                return
+            trial.set_user_attr("place", len(self._history))
+            if outcome.state == "complete":
+                told = self._study.tell(trial, values)
             else:
                 if values:
                     trial.report(values[0], math.ceil(outcome.passes))
                 else:
                     trial.set_constraint("diverged", 1)
-                self._study.tell(trial, state=TrialState.PRUNED)
+                told = self._study.tell(trial, state=TrialState.PRUNED)
+        self._history.append(told)
+        self._size += 1
+
+    def _begin(self, earlier: int, finished: Sequence[FrozenTrial]) -> None:
+        with quiet():
+            self._study = optuna.create_study(
+                sampler=_sampler(self._sweep, earlier, self._width),
+                directions=["minimize"] * len(self._sweep.objectives),
+            )
+            self._study.add_trials(finished)
+        self._size = len(finished)
+
+    def _bound(self) -> None:
+        if self._method == "tpe" and self._size > window.MOST_TRIALS:
+            self._begin(self._asks, window.choose(self._study, self._history, self._asks))
+            for params, _ in list(self._open.values()):
+                self.adopt(params)
 
     def _losses(self, outcome: Trial) -> list[float]:
         """A GP fits the values themselves, so those that span decades go as logarithms."""
