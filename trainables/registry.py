@@ -3,7 +3,6 @@
 import functools
 import importlib
 import pkgutil
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,8 @@ def _built_ins() -> dict[str, Spec]:
 
 
 def _entry_points() -> dict[str, Any]:
+    from importlib import metadata  # slow to import, and a built-in does not need it
+
     return {entry.name: entry for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
 
 

@@ -1,30 +1,23 @@
 """Vectors on disk by key, shared by every process of this user. SQLite orders the writers."""
 
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trainables import caches
 from trainables.errors import Failed
 
 Vector = NDArray[np.float32]
 
-_FOLDER_VARIABLE = "TUNER_CACHE_DIR"
 _LOCK_SECONDS = 120
-
-
-def _file() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tuner")
-    return Path(os.environ.get(_FOLDER_VARIABLE) or usual).expanduser() / "prompts.sqlite"
 
 
 @contextmanager
 def _transaction() -> Iterator[sqlite3.Connection]:
-    file = _file()
+    file = caches.folder() / "prompts.sqlite"
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(file, timeout=_LOCK_SECONDS)) as database, database:
@@ -33,7 +26,7 @@ def _transaction() -> Iterator[sqlite3.Connection]:
     except (OSError, sqlite3.Error) as error:
         raise Failed(
             f"{file}: the cache cannot be used ({error}). "
-            f"Delete it, or set {_FOLDER_VARIABLE} to another folder."
+            f"Delete it, or set {caches.FOLDER_VARIABLE} to another folder."
         ) from None
 
 

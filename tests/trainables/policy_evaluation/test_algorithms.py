@@ -86,6 +86,24 @@ def test_small_constant_steps_come_close_to_the_closed_form(name):
     assert np.linalg.norm(theta - expected) < 0.01 * np.linalg.norm(data.theta0 - expected)
 
 
+@pytest.mark.parametrize("lam", [0.0, 0.6])
+def test_etd_comes_close_to_the_emphatic_fixed_point(lam):
+    data = dataset(n=1_000, d=4)
+    train, gamma = data.train, data.gamma
+    phi = train.features[train.states]
+    u = phi - gamma * train.features[train.next_states]
+    # Closed forms, not recursions: F is a geometric series, and z a discounted sum of Mφ.
+    times, episodes = np.arange(len(train)), np.cumsum(train.restarts)
+    lags = times[:, None] - times
+    earlier = (episodes[:, None] == episodes) & (lags >= 0)
+    emphasis = lam + (1 - lam) * (1 - gamma ** earlier.sum(1)) / (1 - gamma)
+    z = (earlier * (gamma * lam) ** np.abs(lags)) @ (emphasis[:, None] * phi)
+    expected = np.linalg.solve(z.T @ u, z.T @ train.rewards)
+    without_emphasis = final("td", {"sigma_theta": 3e-5, "et_lambda": lam}, 1_500, data)
+    theta = final("etd", {"sigma_theta": 2e-5, "et_lambda": lam}, 1_500, data)
+    assert np.linalg.norm(theta - expected) < 0.1 * np.linalg.norm(without_emphasis - expected)
+
+
 def test_svrg_reproduces_the_published_table():
     cells = [{"sigma_omega": omega, "sigma_theta": theta} for omega, theta in PUBLISHED]
     cohort = SPEC["svrg"].build(cells, SPEC["svrg"].data.load(None), seed=0)

@@ -1,5 +1,9 @@
-"""From the resolved `data` options to a dataset, in memory or on disk."""
+"""From the resolved `data` options to a dataset, in memory or on disk.
 
+A generator or a layout is imported when it is used: a sweep waits for its data before it starts.
+"""
+
+import importlib
 import logging
 import shutil
 from dataclasses import replace
@@ -10,8 +14,6 @@ import numpy as np
 
 from trainables.errors import DataError, SettingError
 from trainables.learner import Params
-from trainables.policy_evaluation.data import folder, gymnasium_tasks, random_mdp, single_file
-from trainables.policy_evaluation.data.arrays import open_arrays, reading
 from trainables.policy_evaluation.data.dataset import Dataset, Progress, Recording
 from trainables.policy_evaluation.data.options import plain_name
 
@@ -30,7 +32,7 @@ def prepare(options: Params) -> Dataset:
 
 def _generator(options: Params) -> ModuleType:
     is_mdp = plain_name(options["generator"]) == plain_name("random_mdp")
-    return random_mdp if is_mdp else gymnasium_tasks
+    return importlib.import_module(".random_mdp" if is_mdp else ".gymnasium_tasks", __package__)
 
 
 def generate(options: Params, progress: Progress = lambda count: None) -> Recording:
@@ -40,6 +42,9 @@ def generate(options: Params, progress: Progress = lambda count: None) -> Record
 
 def read(path: Path, gamma: float | None = None) -> Recording:
     """A dataset in any layout. `gamma` replaces the stored one."""
+    from trainables.policy_evaluation.data import folder, single_file
+    from trainables.policy_evaluation.data.arrays import open_arrays, reading
+
     with reading(path):
         is_folder = path.is_dir()
         if not is_folder and not path.is_file():
@@ -57,6 +62,8 @@ def make(options: Params, path: Path, layout: str | None, progress: Progress) ->
 
     A name that ends in one of `single_file.SUFFIXES` gets one file, any other a folder in `layout`.
     """
+    from trainables.policy_evaluation.data import folder, single_file
+
     single = path.suffix.lower() in single_file.SUFFIXES
     if single:
         if layout is not None:

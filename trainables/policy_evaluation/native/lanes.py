@@ -4,8 +4,6 @@ Left to vectorise the kernels' short loops by itself, LLVM uses half of an AVX-5
 overlap checks and remainder loops that cost as much as the arithmetic. It splits these values into
 whatever registers the machine has. A team is a tuple of members' positions: they go through a loop
 together, so a row that they share is loaded once. Numbers and shared lanes broadcast over a team.
-
-numba's cache does not watch this file: after changing it, touch cpu.py.
 """
 
 import operator
@@ -17,8 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from trainables.policy_evaluation.kernels import Compiler
-
-LANES = 8
+from trainables.policy_evaluation.native.layout import LANES
 
 _INT = ir.IntType(32)
 _POINTER = types.CPointer(types.float64)

@@ -1,0 +1,1 @@
+"""The CPU's kernels: written for numba, and run as cached machine code."""
