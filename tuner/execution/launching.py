@@ -8,6 +8,7 @@ import os
 import re
 import site
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ LOCAL_ENVIRONMENT = {
 }
 # Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
 _LONGEST_TEMPORARY_PATH = 30
+_REGISTRATION_SECONDS = 10
 
 
 def temporary_folder() -> str:
@@ -56,6 +58,7 @@ class Launch:
     @contextlib.contextmanager
     def steering(self, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
         """Around whatever starts the node."""
+        from ray._private import utils
         from ray._private.node import Node
 
         start_raylet = Node.start_raylet
@@ -64,13 +67,16 @@ class Launch:
             self._node = node
             start_raylet(node, *arguments)
             meanwhile()
+            _await_registration(node)
 
         skipped = ["start_api_server", "start_monitor"] if self.put_off else []
         skipped += [] if self.logs else ["start_log_monitor"]
         with self._confined(), contextlib.ExitStack() as stack:
-            stack.enter_context(_replaced(Node, "start_raylet", start_raylet_and_go_on))
+            stack.enter_context(replaced(Node, "start_raylet", start_raylet_and_go_on))
+            # It spends half a second importing what we depend on anyway.
+            stack.enter_context(replaced(utils, "get_dashboard_dependency_error", lambda: None))
             for name in skipped:
-                stack.enter_context(_replaced(Node, name, lambda *_, **__: None))
+                stack.enter_context(replaced(Node, name, lambda *_, **__: None))
             yield
 
     def start_dashboard(self) -> str:
@@ -81,13 +87,17 @@ class Launch:
         return str(self._node.webui_url)
 
     def end(self) -> None:
+        """A node that is thrown away has nothing to save, so it is killed at once."""
         import ray
+        from ray._private.node import Node
 
+        kill = Node.kill_all_processes
         family = list(self._started)
         for process in self._started:
             with contextlib.suppress(psutil.Error):
                 family += process.children(recursive=True)
-        ray.shutdown()
+        with replaced(Node, "kill_all_processes", lambda node, **_: kill(node, check_alive=False)):
+            ray.shutdown()
         # Ray's agents and a worker in the middle of a long pass would outlive the shutdown.
         for process in family:
             with contextlib.suppress(psutil.Error):
@@ -119,11 +129,20 @@ class Launch:
             self._started.append(psutil.Process(info.process.pid))
             return info
 
-        return _replaced(services, "start_ray_process", start)
+        return replaced(services, "start_ray_process", start)
+
+
+def _await_registration(node: Any) -> None:
+    """Ray looks only once a second. It also reports a node that never comes."""
+    give_up = time.monotonic() + _REGISTRATION_SECONDS
+    while time.monotonic() < give_up and not node.dead_processes():
+        if any(id.hex() == node.node_id for id in node.get_gcs_client().get_all_node_info()):
+            return
+        time.sleep(0.02)
 
 
 @contextlib.contextmanager
-def _replaced(owner: object, name: str, replacement: object) -> Iterator[None]:
+def replaced(owner: object, name: str, replacement: object) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, replacement)
     try:

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.exceptions import RayTaskError
+from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -19,6 +20,7 @@ from tuner.errors import TunerError
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.guards import environment
 from tuner.execution.jobs import Plan
+from tuner.execution.launching import replaced
 from tuner.execution.materials import Materials
 from tuner.execution.placement import MOST_WORKERS
 from tuner.execution.rungs import shared_board
@@ -198,6 +200,8 @@ def run_on_tune(
         trainable = tune.with_parameters(named, version=__version__, kit=kit)
         trainable.__qualname__ = named.__name__  # `with_parameters` made a class of its own
         stack.enter_context(environment(_TUNE_ENVIRONMENT))
+        # Workers with variables of their own could not be those that Ray has started ahead.
+        stack.enter_context(replaced(class_cache, "DEFAULT_ENV_VARS", {}))
         tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(

@@ -1,6 +1,7 @@
 """The Tune trainable that carries cohorts. Its actor is reused from one cohort to the next."""
 
 import contextlib
+import gc
 import time
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from ray import tune
 
 from tuner.errors import TunerError
 from tuner.execution.group import Bench
-from tuner.execution.guards import threads_capped
+from tuner.execution.guards import environment, threads_capped
 from tuner.execution.jobs import Job, Message, Passes, Plan
 from tuner.execution.runner import Runner
 from tuner.execution.shipment import Arrival, Shipment
@@ -69,12 +70,15 @@ class Worker(tune.Trainable):
             raise TunerError(f"Version mismatch: {gethostname()} has tuner {__version__}.")
         self._limits = contextlib.ExitStack()
         self._limits.enter_context(threads_capped(kit.cpus))
+        # Tune's own default for its workers: Lightning can hang if it forks in one.
+        self._limits.enter_context(environment({"PL_DISABLE_FORK": "1"}))
         here = kit.shipment.arrival(kit.plan) if kit.shipment else Arrival()
         plan = here.plan(kit.plan)
         device = "cuda" if ray.get_gpu_ids() else "cpu"
         self._runner = Runner(Bench(plan, None, device, judge, disposable=True))
         self._runner.import_code()
         self._runner.bench = replace(self._runner.bench, data=here.moved(ray.get(kit.data)))
+        gc.freeze()  # or each full collection walks through all that the libraries hold
         self._log = WorkerLog(plan.objectives[0].name)
         self.reset_config(config)
 
