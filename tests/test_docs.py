@@ -1,25 +1,95 @@
+"""The manual's sweep files, commands and programs, run with small budgets.
+
+tests/service runs those that need a server.
+"""
+
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+import typer
 
-from tuner import config
+import tuner
+from tuner import cli, config
 from tuner.config.document import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SMALL = {"transitions": 300}
 
 
-def built_in_sweeps():
-    for page in PAGES:
-        for index, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)):
-            if re.search(r"^trainable: [\w\[\], ]+$", block, re.M) and "path" not in block:
-                yield pytest.param(block, id=f"{page.name}-{index}")
+def blocks(language, pages=PAGES):
+    pattern = rf"```{language}\n(.*?)```"
+    return [block for page in pages for block in re.findall(pattern, page.read_text(), re.S)]
 
 
-@pytest.mark.parametrize("block", list(built_in_sweeps()))
-def test_sweep_files_in_the_docs_are_valid(block):
-    assert config.load(parse(block, "docs").content).space.dimensions
+def commands():
+    """Without their optional parts, which the test of flags covers."""
+    local = [page for page in PAGES if page.stem not in ("service", "docker")]
+    for line in "".join(blocks("sh", local)).splitlines():
+        if line.startswith("tuner "):
+            bare = re.sub(r"\[.*?\]|&&.*", "", line).replace("10000000", "300")
+            yield tuple(shlex.split(bare, comments=True)[1:])
+
+
+@pytest.mark.parametrize(
+    "block", [b for b in blocks("yaml") if "trainable:" in b], ids=lambda b: b[:24]
+)
+def test_sweep_files_run(block, inline, tmp_path):
+    (tmp_path / "train.py").write_text(blocks("python", PAGES[:1])[0])
+    (tmp_path / "sweep.yaml").write_text(block)
+    keys = {} if "train.py" in block else {"data": SMALL, "passes": 2}
+    assert inline(tmp_path / "sweep.yaml", trials=8, **keys).best
+
+
+def test_generated_data_can_be_asked_for_as_shown():
+    lines = re.findall(r"^data: \{generator.*", "".join(blocks("yaml")), re.M)
+    assert len(lines) > 2
+    for line in lines:
+        assert config.load({"trainable": "svrg", **parse(line, "docs").content}).settings.data
+
+
+@pytest.mark.parametrize("words", sorted({c for c in commands() if c[0] == "sweep"}), ids=" ".join)
+def test_each_sweep_command_runs_a_pass(command, words):
+    code, out, err = command("run", *words[1:], "--set", "passes=1")
+    assert (code, "complete: value" in out) == (0, True), out + err
+
+
+def test_the_other_commands_run_in_order(command, inline, tmp_path):
+    inline("svrg.yaml", tmp_path / "sweeps/svrg", trials=8, data=SMALL, confirm=None)
+    rng = np.random.default_rng(0)
+    phi = rng.random((51, 3))
+    np.savez("mine.npz", phi=phi[:-1], phi_next=phi[1:], reward=rng.random(50))
+    others = [words for words in commands() if words[0] != "sweep"]
+    assert len(others) > 10
+    for words in others:
+        code, out, err = command(*words)
+        assert (code, bool(out + err)) == (0, True), (words, err)
+
+
+@pytest.mark.ray
+def test_the_python_api_runs_as_shown(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for block in blocks("python", [ROOT / "docs/commands.md", ROOT / "docs/results.md"]):
+        exec(block.replace("num_samples=16", "num_samples=2"), {})
+    assert len(tuner.load("sweeps/svrg").records) == 32
+
+
+def test_flags_in_the_manual_and_in_the_commands_are_the_same():
+    group = typer.main.get_command(cli.app)
+    every = {**group.commands, **group.commands["data"].commands}
+    real = {
+        n: {f for p in c.params for f in (*p.opts, *p.secondary_opts)} for n, c in every.items()
+    }
+    text = "".join(page.read_text() for page in PAGES)
+    for name, rest in re.findall(r"\btuner (?:data )?(\w+)( [^`#&\n]*)", text):
+        if name in real:
+            assert set(re.findall(r"(?<![\w-])--[a-z-]+", rest)) <= real[name], (name, rest)
+    flags = {flag for own in real.values() for flag in own if flag.startswith("--")}
+    assert [flag for flag in flags - {"--dashboard"} if flag not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

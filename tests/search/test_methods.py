@@ -3,8 +3,11 @@ import statistics
 import pytest
 
 from tests.toys import source
+from tuner import Trial, config
 from tuner.config.document import canonical
 from tuner.reporting import summary
+from tuner.search import window
+from tuner.search.proposer import Proposer
 
 METHODS = ["random", "qmc", "tpe", "gp", "cmaes", "nsga2"]
 PLANE = {"x": {"min": 1e-6, "max": 1, "log": True}, "y": {"min": 0.0, "max": 1.0}}
@@ -114,3 +117,29 @@ def test_several_objectives_give_the_front_that_a_naive_check_gives(inline, meth
     }
     assert {trial.number for trial in result.front} == undominated
     assert len(undominated) > 1
+
+
+@pytest.mark.parametrize("objectives", [["f"], ["f", "g"]])
+def test_tpe_sees_a_bounded_window_that_keeps_the_best_and_those_in_flight(objectives):
+    def outcome(params):
+        x = params["x"]
+        if x > 0.9:
+            return Trial(0, params, 0, state="diverged")
+        values = [abs(x - 0.3), abs(x - 0.301)][: len(objectives)]
+        return Trial(0, params, 0, state="complete", values=values)
+
+    metrics = {"metrics": objectives} if objectives[1:] else {"metric": "f"}
+    sweep = config.load(source("Bowl", {"x": {"min": 0.0, "max": 1.0}}, metric=None) | metrics)
+    earlier = [outcome({"x": (index * 0.618) % 1}) for index in range(1, 470)]
+    proposer = Proposer(sweep, earlier)
+    sizes, slow = [], proposer.ask()
+    for _ in range(80):
+        proposer.tell(latest := outcome(proposer.ask()))
+        earlier.append(latest)
+        sizes.append(len(proposer._sampler._study.trials))
+    assert min(sizes) < max(sizes) <= window.MOST_TRIALS + 2
+    assert sizes != sorted(sizes)
+    best = min(trial.values for trial in earlier if trial.values)
+    assert best in [trial.values for trial in proposer._sampler._study.trials]
+    proposer.tell(outcome(slow))
+    assert statistics.median(abs(t.params["x"] - 0.3) for t in earlier[-80:]) < 0.1

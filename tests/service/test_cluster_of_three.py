@@ -4,13 +4,14 @@ The tests go in order, and each leaves the cluster as the next needs it.
 """
 
 import json
+import re
 import signal
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from tests.service.lab import URL, compose_service, laboratory
+from tests.service.lab import ROOT, URL, compose_service, laboratory
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("lab")]
 
@@ -204,6 +205,12 @@ def test_a_closed_laptop_stops_nothing_but_stop_and_sigterm_do(lab):
     assert [event["status"] for event in events(lab, "bowl", "finish")][-2:] == ["interrupted"] * 2
     kept = lab.root / "server/sweeps/.server/submissions/bowl/submission.json"
     assert json.loads(kept.read_text())["active"]
+
+
+def test_the_manuals_first_commands_work(lab):
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.S)[1]
+    code, out, err = lab.run("laptop", "bash", "-ec", script)
+    assert (code, "Finished 16 trials" in out, "search_value:" in out) == (0, True, True), err
 
 
 def test_no_machine_asked_for_anything_outside(lab):

@@ -14,7 +14,7 @@ from ray import tune
 from tuner.errors import TunerError
 from tuner.execution.group import Bench
 from tuner.execution.guards import environment, threads_capped
-from tuner.execution.jobs import Job, Message, Passes, Plan
+from tuner.execution.jobs import Ended, Job, Message, Passes, Plan
 from tuner.execution.runner import Runner
 from tuner.execution.shipment import Arrival, Shipment
 from tuner.execution.worker_log import WorkerLog
@@ -22,6 +22,9 @@ from tuner.version import __version__
 
 # Tune spends about 2 ms on a result, so cheap passes travel back in batches.
 _BATCH_SECONDS = 0.25
+# After this many brief trials in a row, their outcomes are batched too.
+_TRUSTED = 16
+_BRIEF_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Batch:
 
 class Worker(tune.Trainable):
     sweep_name = ""
+    _brief = 0
 
     def __repr__(self) -> str:
         return f"sweep {self.sweep_name}"
@@ -106,9 +110,11 @@ class Worker(tune.Trainable):
                         last.rows.extend(message.rows)
                         continue
                     growing[message.run] = message
+                elif isinstance(message, Ended):
+                    self._brief = self._brief + 1 if message.run.seconds < _BRIEF_SECONDS else 0
                 batch.append(message)
-            # An outcome must not wait for the next trial of its pack, which may hang.
-            if time.monotonic() >= due or (batch and not messages):
+            # An outcome should not wait for the next trial of its pack, which may hang.
+            if time.monotonic() >= due or (batch and not messages and self._brief < _TRUSTED):
                 self._log.sent(batch)
                 return {"batch": Batch(batch)}
         self._log.sent(batch)
