@@ -1,6 +1,7 @@
 """What the PyTorch learners share: seeding without global state, and the divergence check."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -31,7 +32,8 @@ def generator(seed: int, stream: str, device: str = "cpu") -> torch.Generator:
 
 def check_finite(what: str, *tensors: Tensor) -> None:
     """Raise `Diverged` unless every number is finite. It waits for a GPU, so call it sparingly."""
-    if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
+    # Zero times a number is NaN unless it is finite, and `isfinite` takes four passes to say so.
+    if math.isnan(torch.cat([tensor.detach().flatten() for tensor in tensors]).mul_(0).sum()):
         raise Diverged(f"{what} became NaN or infinite")
 
 

@@ -68,7 +68,7 @@ class Environment:
         padded = torch.nn.functional.pad(bought, (self.endings, 0))
         return padded.scatter_(1, actions[:, None], 1.0)[:, self.endings :]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def evaluate(self, network: Callable[[Tensor], Tensor]) -> dict[str, float]:
         """Play one greedy episode on every row."""
         totals = torch.zeros(4, dtype=torch.float64, device=self.values.device)

@@ -60,7 +60,7 @@ class Pool(_Episodes):
             getattr(self, name).index_copy_(
                 0, slots, getattr(source, name).index_select(0, finished)
             )
-        self.added += len(finished)
+        self.added.add_(len(finished))
 
     def sample(self, steps: int, generator: torch.Generator) -> Steps:
         """About `steps` steps, as whole episodes drawn with replacement from a full pool."""
@@ -95,7 +95,7 @@ class Players(_Episodes):
         super().__init__(count, environment)
         self.register_buffer("bought", torch.zeros(count, environment.features))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def step(
         self, network: nn.Module, epsilon: float, pool: Pool, generator: torch.Generator
     ) -> None:
@@ -117,7 +117,7 @@ class Players(_Episodes):
         self.actions.scatter_(1, self.lengths[:, None], actions[:, None].short())
         self.mu.scatter_(1, self.lengths[:, None], mu[:, None])
         self.bought.copy_(environment.after(self.bought, actions))
-        self.lengths += 1
+        self.lengths.add_(1)
         finished = (actions < environment.endings).nonzero()[:, 0]
         pool.add(self, finished)
         for record in (self.lengths, self.actions, self.bought):

@@ -1,5 +1,7 @@
 """RLDE-AFL's networks: a feature extractor that attends both ways, an actor and a critic."""
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +34,7 @@ class AttentionBlock(nn.Module):
         return mixed
 
 
+@functools.cache
 def sinusoids(positions: int, width: int, device: torch.device) -> Tensor:
     """sin(j / 10000^(2i/width)) in column 2i of row j, and its cosine in column 2i + 1."""
     columns = torch.arange(width, device=device)

@@ -78,7 +78,7 @@ class Agent:
         self._generator = deep.generator(seed, "ppo")
         self._tally: defaultdict[str, list[Any]] = defaultdict(list)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def act(
         self, observations: NDArray[Any], generator: torch.Generator | None = None
     ) -> NDArray[Any]:
@@ -94,21 +94,9 @@ class Agent:
         taken: list[tuple[Tensor, ...]] = []
         outcomes = []
         while len(taken) < steps and environments.live.any():
-            live = environments.live.copy()
-            raw = self._tensor(environments.observe())
-            self.standardizer.update(raw if live.all() else raw[torch.from_numpy(live)])
-            observations = self.standardizer(raw)
-            distribution, values = self.policy(observations)
-            actions = distribution.sample(self._generator)
-            log_probs = distribution.log_prob(actions)
-            deep.check_finite("the policy's outputs", log_probs, values)
-            outcome = environments.step(actions.cpu().numpy())
-            beyond = np.zeros(len(live))
-            if outcome.cut_short is not None:
-                cut, last = outcome.cut_short
-                beyond[cut] = self.params["gamma"] * self._values(last)
-            taken.append((observations, actions, log_probs, values))
-            outcomes.append((outcome.rewards, beyond, outcome.ended, live))
+            tensors, arrays = self._step(environments)
+            taken.append(tensors)
+            outcomes.append(arrays)
 
         observations, actions, log_probs, values = map(torch.stack, zip(*taken, strict=True))
         rewards, beyond, ended, live = map(np.stack, zip(*outcomes, strict=True))
@@ -127,6 +115,29 @@ class Agent:
         counted = torch.from_numpy(live).to(self.device)
         return Rollout(*(column[counted] for column in columns))
 
+    @torch.inference_mode()
+    def _step(self, environments: Environments) -> tuple[tuple[Tensor, ...], tuple[Any, ...]]:
+        """Act once. Autograd cannot use these tensors, but it can use what `collect` stacks."""
+        live = environments.live.copy()
+        raw = self._tensor(environments.observe())
+        self.standardizer.update(raw if live.all() else raw[torch.from_numpy(live)])
+        observations = self.standardizer(raw)
+        distribution, values = self.policy(observations)
+        actions = distribution.sample(self._generator)
+        log_probs = distribution.log_prob(actions)
+        deep.check_finite("the policy's outputs", log_probs, values)
+        outcome = environments.step(actions.cpu().numpy())
+        beyond = np.zeros(len(live))
+        if outcome.cut_short is not None:
+            cut, last = outcome.cut_short
+            beyond[cut] = self.params["gamma"] * self._values(last)
+        return (observations, actions, log_probs, values), (
+            outcome.rewards,
+            beyond,
+            outcome.ended,
+            live,
+        )
+
     def update(self, rollout: Rollout) -> None:
         """Go through `rollout` for some epochs, in shuffled minibatches."""
         params, size = self.params, len(rollout.values)
@@ -140,7 +151,7 @@ class Agent:
         for epoch in range(1, params["epochs"] + 1):
             order = torch.randperm(size, generator=self._generator).to(self.device)
             for rows in order.tensor_split(min(params["minibatches"], size)):
-                minibatch = Rollout(*(column[rows] for column in rollout))
+                minibatch = Rollout(*(column.index_select(0, rows) for column in rollout))
                 self._descend(minibatch, watched=epoch == params["epochs"])
         self.updates += 1
         self._tally["train/values"] = [rollout.values]

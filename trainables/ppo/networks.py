@@ -52,10 +52,9 @@ class Standardizer(nn.Module):
         if not self.size:
             return
         rows = rows[:, : self.size]
-        self.count += len(rows)
-        share = len(rows) / self.count
+        share = len(rows) / self.count.add_(len(rows))
         before = rows - self.mean
-        self.mean += share * before.mean(0)
+        self.mean.add_(share * before.mean(0))
         # Welford's update, for several rows at once.
         self.variance.lerp_((before * (rows - self.mean)).mean(0), share)
 
@@ -67,4 +66,6 @@ class Standardizer(nn.Module):
             return rows
         standard = (rows[:, : self.size] - self.mean) / self.deviation()
         standard = standard.clamp(-_LARGEST_STANDARD, _LARGEST_STANDARD)
+        if self.size == rows.shape[1]:
+            return standard
         return torch.cat([standard, rows[:, self.size :]], dim=1)

@@ -87,11 +87,18 @@ class Policy(nn.Module):
         pointers = self.pointer(h) @ self.output.weight / math.sqrt(h.shape[-1])
         return Encoding(anchors, lasts, *map(self._by_head, (keys, values, pointers)))
 
-    @torch.no_grad()
     def decode(
         self, graphs: Graphs, encoding: Encoding, generator: torch.Generator | None = None
     ) -> Rollout:
         """Schedules sampled with `generator`, or greedy ones without. They are always feasible."""
+        chosen, masks = self._choose(graphs, encoding, generator)
+        # Stacked outside inference mode, so that autograd can use them.
+        return Rollout(torch.stack(chosen, 1), torch.stack(masks))
+
+    @torch.inference_mode()
+    def _choose(
+        self, graphs: Graphs, encoding: Encoding, generator: torch.Generator | None
+    ) -> tuple[list[Tensor], list[Tensor]]:
         (count, nodes, _), device = graphs.nodes.shape, graphs.nodes.device
         jobs = graphs.eligible.shape[1]
         eligible = graphs.eligible.permute(1, 2, 0).contiguous()
@@ -112,7 +119,7 @@ class Policy(nn.Module):
             masks.append(mask)
             unvisited.scatter_(0, node.T, False)
             mask = _allowed(eligible, unvisited, machine[:, 0] - jobs)
-        return Rollout(torch.stack(chosen, 1), torch.stack(masks))
+        return chosen, masks
 
     def log_probability(self, encoding: Encoding, rollout: Rollout) -> Tensor:
         """Σₜ log π(aₜ) for each instance.
