@@ -61,7 +61,7 @@ def test_the_other_commands_run_in_order(command, inline, tmp_path):
     inline("svrg.yaml", tmp_path / "sweeps/svrg", trials=8, data=SMALL, confirm=None)
     rng = np.random.default_rng(0)
     phi = rng.random((51, 3))
-    np.savez("mine.npz", phi=phi[:-1], phi_next=phi[1:], reward=rng.random(50))
+    np.savez("mine.npz", features=phi[:-1], next_features=phi[1:], rewards=rng.random(50))
     others = [words for words in commands() if words[0] != "sweep"]
     assert len(others) > 10
     for words in others:

@@ -15,14 +15,15 @@ import psutil
 import ray  # before start_ray, as in a notebook
 from tuner.execution.cluster import start_ray
 
-with start_ray(num_cpus=1) as cluster:
+with start_ray(num_cpus=1, dashboard_on_demand=True) as cluster:
     assert ray.get(ray.remote(lambda: 7).remote()) == 7
-    while "config read" not in pathlib.Path(os.environ["RECORDER_FILE"]).read_text():
-        time.sleep(0.1)
+    assert not any("dashboard.py" in str(child.cmdline()) for child in psutil.Process().children())
     try:
         status = urllib.request.urlopen(cluster.dashboard + "/api/jobs/").status
     except urllib.error.HTTPError as error:
         status = error.code
+    while "config read" not in pathlib.Path(os.environ["RECORDER_FILE"]).read_text():
+        time.sleep(0.1)
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [s for process in family if process.is_running() for s in process.net_connections()]
     seen = {

@@ -148,6 +148,37 @@ def test_a_hung_trial_ends_at_its_timeout(tmp_path):
     assert "time.sleep(3600)" in result.stored.folder.read_output("1")
 
 
+def test_a_worker_with_another_version_stops_the_sweep_and_fails_no_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuner.execution.tune_loop.__version__", "9.9")
+    with pytest.raises(
+        tuner.TunerError, match=r"has tuner 0\.[\d.]+\nEvery machine needs tuner 9.9"
+    ):
+        tuner.sweep(source("Bowl", {"x": 1}), out=tmp_path / "s")
+    assert states(tuner.load(tmp_path / "s")) == ["running"]
+
+
+def test_data_of_the_users_own_class_reaches_the_workers(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        """
+from trainables import DataSpec, Learner, Spec
+
+class Table:
+    total = 7
+
+def prepare(options):
+    return Table()
+
+class Reader(Learner):
+    spec = Spec("reader", passes=1, data=DataSpec("mine:prepare", {"table": []}))
+
+    def step(self):
+        return {"loss": self.data.total}
+"""
+    )
+    sweep = {"folder": str(tmp_path), "trainable": "mine.py:Reader", "metric": "loss"}
+    assert tuner.sweep(sweep, out=tmp_path / "s").best.value == 7
+
+
 def test_a_gpu_that_is_not_there_is_an_error_at_once(command):
     code, _, err = command("sweep", "svrg.yaml", "--set", "resources.gpu=1")
     assert (code, "asks for 1 CPU and 1 GPU" in err) == (2, True)

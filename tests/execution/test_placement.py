@@ -1,8 +1,13 @@
+import contextvars
+import functools
+
 import pytest
 
 import trainables
 from tuner import InputError, config
-from tuner.execution.placement import Capacity, place
+from tuner.config.settings import Resources
+from tuner.execution.placement import SHARERS, Capacity, place
+from tuner.service.submissions import Home, Submission
 
 GPU_NODE = {"CPU": 16, "GPU": 2}
 
@@ -38,3 +43,18 @@ def test_an_autoscaling_cluster_waits_and_says_for_what():
     assert notes[1] == "Waiting for the autoscaler to add a machine with 1 CPU and 1 GPU."
     with pytest.raises(InputError):
         placed(capacity, resources={"gpu": 4})
+
+
+def test_running_sweeps_divide_the_cpus_and_only_those_on_gpus_divide_these(tmp_path):
+    home, capacity = Home(tmp_path), Capacity([{"CPU": 16, "GPU": 4}])
+    for name in "abcd":
+        home.save(Submission(name))
+    home.announce("abcd")
+
+    def share(name, workers=None, **request):
+        context = contextvars.copy_context()
+        context.run(SHARERS.set, functools.partial(home.sharers, name))
+        return context.run(capacity.share, Resources(**request), workers)
+
+    assert [share("a"), share("a", workers=3), share("b", cpu=8)] == [4, 3, 1]
+    assert [share("c", gpu=1), share("d", gpu=1), share("c", gpu=1)] == [4, 2, 2]

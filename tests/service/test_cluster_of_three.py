@@ -171,6 +171,20 @@ def test_a_laptop_outside_the_cluster_drives_a_program_and_each_trial_sees_its_o
     assert sorted((t["value"], t["history"][0]["threads"]) for t in listed) == [(0, 1), (1, 1)]
 
 
+def test_a_server_joins_a_running_ray_and_says_why_a_sweep_cannot_start(lab):
+    flags = ["--port", 8001, "--dir", "second", "--address", "server:6379"]
+    second = lab.start("server", "tuner", "serve", *flags, container=False)
+    lab.until(lambda: lab.get("/health", port=8001))
+    write(lab, {"local/t.py": "import socket\nassert socket.gethostname() == 'laptop', 'not here'"})
+    write(lab, {"local/s.yaml": "trainable: t.py:socket.getfqdn\nmetric: loss"})
+    command = ["tuner", "sweep", "local/s.yaml", "--server", "server:8001"]
+    code, _, err = lab.run("laptop", *command)
+    assert (code, "AssertionError: not here" in err) == (1, True), err
+    assert lab.get("/api/sweeps/s", port=8001)["status"] == "broken"
+    second.signal(signal.SIGINT)
+    assert second.ending()[0] == 0
+
+
 @pytest.mark.parametrize(
     ("before", "token", "message"),
     [
@@ -186,7 +200,7 @@ def test_a_wrong_token_or_version_is_named(lab, before, token, message):
     assert (code, message in err, "Traceback" in err) == (2 if token else 1, True, False), err
 
 
-def test_a_closed_laptop_stops_nothing_but_stop_and_sigterm_do(lab):
+def test_stop_and_sigterm_stop_a_sweep_but_a_closed_laptop_or_a_killed_driver_does_not(lab):
     (lab.root / "hurry").unlink()
     follower = lab.start("laptop", "tuner", "resume", "bowl", "--trials", 999, "--server", URL)
     lab.until(lambda: len(events(lab, "bowl", "end")) > TRIALS)
@@ -197,9 +211,12 @@ def test_a_closed_laptop_stops_nothing_but_stop_and_sigterm_do(lab):
     assert "Stopped" in lab.tuner("stop")
     assert status(lab, "bowl") == "interrupted"
 
-    lab.tuner("resume", "--detach")
     count = len(events(lab, "bowl", "session"))
-    lab.until(lambda: len(events(lab, "bowl", "session")) > count)
+    lab.tuner("resume", "--detach")
+    lab.until(lambda: len(events(lab, "bowl", "session")) == count + 1)
+    driver = (lab.root / "server/sweeps/bowl/lock").read_text().split()[1]
+    assert lab.run("server", "sh", "-c", f"kill -9 {driver}", container=False)[0] == 0
+    lab.until(lambda: len(events(lab, "bowl", "session")) == count + 2)
     lab.server.signal(signal.SIGTERM)
     assert lab.server.ending()[0] == 0
     assert [event["status"] for event in events(lab, "bowl", "finish")][-2:] == ["interrupted"] * 2

@@ -14,8 +14,10 @@ from tuner.execution.sizing import Sizer
 
 MOST_WORKERS = 1000
 
-SHARERS: ContextVar[Callable[[], int]] = ContextVar("sharers", default=lambda: 1)
-"""How many sweeps divide the cluster now. The service sets it for its jobs."""
+SHARERS: ContextVar[Callable[[bool], tuple[int, int]]] = ContextVar(
+    "sharers", default=lambda wants_gpus: (1, 1)
+)
+"""How many sweeps divide the CPUs now, and how many the GPUs. The service sets it for its jobs."""
 
 Node = Mapping[str, float]
 
@@ -48,7 +50,10 @@ class Capacity:
 
     def share(self, request: Resources, workers: int | None) -> int:
         """How many workers this sweep may have. With none it could not wait for one."""
-        return max(1, min(self.ever(request) // SHARERS.get()(), workers or MOST_WORKERS))
+        on_cpus, on_gpus = SHARERS.get()(request.gpu > 0)
+        shares = [self.ever(Resources(cpu=request.cpu)) // on_cpus, workers or MOST_WORKERS]
+        shares += [self.ever(request) // on_gpus] if request.gpu else []
+        return max(1, min(shares))
 
 
 def _fit(node: Node, request: Resources) -> int:

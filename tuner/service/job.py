@@ -1,5 +1,6 @@
 """The driver of one submitted sweep, as a Ray job: `python -m tuner.service.job HOME NAME`."""
 
+import functools
 import os
 import sys
 import traceback
@@ -15,7 +16,7 @@ from tuner.store.folder import replace_file
 def main(path: str, name: str) -> int:
     home = Home(Path(path))
     os.chdir(home.path)  # so that messages call the sweep by its name
-    SHARERS.set(lambda: int(home.sharers.read_text()))
+    SHARERS.set(functools.partial(home.sharers, name))
     error = ""
     try:
         _run(home, home.read(name))

@@ -11,7 +11,6 @@ from tuner import store
 from tuner.errors import TunerError
 from tuner.service.ray_jobs import RayJobs
 from tuner.service.submissions import Home, NoSuchSweep, Submission
-from tuner.store.folder import replace_file
 
 _TICK_SECONDS = 0.3
 _TRIES = 3
@@ -32,7 +31,7 @@ class Scheduler:
         self._running = set(self._recovered)
         self._stopping: set[str] = set()
         self._deaths: Counter[str] = Counter()
-        self._sharers = 0
+        self._announced: set[str] = set()
         self._began = time.monotonic()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -59,7 +58,7 @@ class Scheduler:
     def enqueue(self, submission: Submission, workers: int | None, trials: int | None) -> None:
         with self._changed:
             name = submission.name
-            if self._known.get(name, submission).active or store.is_held(self.home.folder(name)):
+            if submission.active or name in self._running or store.is_held(self.home.folder(name)):
                 if workers or trials:
                     raise TunerError(f"{name} is running or queued. Stop it first.")
                 return
@@ -107,9 +106,9 @@ class Scheduler:
         cpus = sum(node.get("CPU", 0) for node in self.jobs.nodes()) if waiting else 0
         free = max(0, int(min(self.at_once, cpus)) - len(self._running))
         starting = sorted(waiting, key=lambda one: one.queued_at)[:free]
-        if (sharers := max(1, len(self._running) + len(starting))) != self._sharers:
-            replace_file(self.home.sharers, str(sharers).encode())
-            self._sharers = sharers
+        if (running := self._running | {one.name for one in starting}) != self._announced:
+            self.home.announce(running)
+            self._announced = running
         for submission in starting:
             self._start(submission)
 

@@ -7,6 +7,7 @@ import logging
 import shutil
 import tempfile
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -45,8 +46,6 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.private = self.path / PRIVATE
-        self.sharers = self.private / "sharers"
-        """Holds the number of sweeps that are running, for them to read."""
 
     def folder(self, name: str) -> store.Folder:
         return store.Folder(self.path / name, label=name)
@@ -60,6 +59,18 @@ class Home:
     def verdict(self, name: str) -> Path:
         """A job that ends in good order writes its error here, or nothing."""
         return self._place(name) / "verdict.txt"
+
+    def announce(self, running: Collection[str]) -> None:
+        replace_file(self.private / "running.json", json.dumps(sorted(running)).encode())
+
+    def sharers(self, name: str, wants_gpus: bool) -> tuple[int, int]:
+        """For the job of `name`: how many sweeps are running, and how many of them on GPUs."""
+        running = {name, *json.loads((self.private / "running.json").read_text())}
+        if wants_gpus:
+            (self._place(name) / "on-gpus").touch()
+        else:
+            (self._place(name) / "on-gpus").unlink(missing_ok=True)
+        return len(running), sum((self._place(one) / "on-gpus").exists() for one in running)
 
     def read(self, name: str) -> Submission:
         return Submission(**json.loads((self._place(name) / "submission.json").read_text()))
