@@ -1,4 +1,5 @@
 import itertools
+import os
 import sys
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 from benchmarks.inline import sweep_inline
 from tuner.cli import main
 from tuner.execution.cluster import start_ray
+
+# Several test processes share the cores, and torch's threads spin while they wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

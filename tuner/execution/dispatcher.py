@@ -11,6 +11,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 
+from tuner.config import Params
 from tuner.errors import TunerError
 from tuner.execution.jobs import Ended, Job, Message, Output, Passes, Saved
 from tuner.execution.runner import timeout_reason
@@ -40,6 +41,8 @@ class Dispatcher:
         self.in_flight = 0
         trials = stored.trials
         self._proposer = Proposer(sweep, trials, sizer.workers * sizer.largest)
+        self._proposed: list[Params] = []
+        self._untold: deque[Trial] = deque()
         self._count = len(trials)
         self._next_number = max((trial.number for trial in trials), default=-1) + 1
         self._waiting = deque(trial for trial in trials if trial.state == "running")
@@ -51,6 +54,24 @@ class Dispatcher:
         self._began = time.monotonic() - stored.clock
         for trial in trials[stored.extended_at :]:
             self._check_target(trial)
+
+    def propose(self) -> None:
+        """The slow part of `next_cohort`. Another thread may do it ahead, while results arrive."""
+        if self._alone or self._waiting or self._proposed:
+            return
+        while self._untold:
+            self._proposer.tell(self._untold.popleft())
+        left = (self.stored.budget or math.inf) - self._count
+        timeout = self.sweep.settings.timeout
+        if left <= 0:
+            self.reason = self.reason or "budget"
+        if timeout and self._count and time.monotonic() - self._began >= timeout:
+            self.reason = self.reason or "timeout"
+        for _ in range(0 if self.reason else self.sizer.size(left, self._count)):
+            if (params := self._proposer.ask()) is None:
+                self.reason = self.reason or "space"
+                break
+            self._proposed.append(params)
 
     def next_cohort(self) -> list[Job]:
         """Empty if nothing can start now; the sweep is over if nothing is in flight either."""
@@ -112,23 +133,12 @@ class Dispatcher:
             size = self.sizer.size(len(self._waiting), None)
             runs = [self._waiting.popleft() for _ in range(size)]
             return [r if r is self.stored.runs.get(r.id) else self.writer.start(r) for r in runs]
-        runs = []
-        left = (self.stored.budget or math.inf) - self._count
-        timeout = self.sweep.settings.timeout
-        if left <= 0:
-            self.reason = self.reason or "budget"
-        if timeout and self._count and time.monotonic() - self._began >= timeout:
-            self.reason = self.reason or "timeout"
-        for _ in range(0 if self.reason else self.sizer.size(left, self._count)):
-            if (params := self._proposer.ask()) is None:
-                self.reason = "space"
-                break
-            runs.append(
-                self.writer.start(Trial(self._next_number, params, self.sweep.settings.seed))
-            )
-            self._count += 1
-            self._next_number += 1
-        return runs
+        self.propose()
+        proposed, self._proposed = [] if self.reason == "target" else self._proposed, []
+        first, seed = self._next_number, self.sweep.settings.seed
+        self._count += len(proposed)
+        self._next_number += len(proposed)
+        return [self.writer.start(Trial(n, p, seed)) for n, p in enumerate(proposed, first)]
 
     def _after_search(self) -> list[Trial]:
         """Confirmation, and then whatever the winner still lacks: its weights or its test score."""
@@ -174,7 +184,7 @@ class Dispatcher:
         recorded = self.writer.end(run, message.rows, time.monotonic() - self._began)
         self.sizer.observe(run.seconds)
         if run.phase == "search":
-            self._proposer.tell(recorded)
+            self._untold.append(recorded)
             self._check_target(recorded)
         return recorded
 

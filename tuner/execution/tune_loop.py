@@ -3,9 +3,7 @@
 import contextlib
 import re
 import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -25,7 +23,8 @@ from tuner.execution.materials import Materials
 from tuner.execution.placement import MOST_WORKERS
 from tuner.execution.rungs import shared_board
 from tuner.execution.shipment import Shipment
-from tuner.execution.worker import Batch, Kit, Order, Worker
+from tuner.execution.traffic import Traffic
+from tuner.execution.worker import Kit, Worker
 from tuner.version import __version__
 
 # The sweep's own log replaces Tune's loggers and snapshots, and signals are handled by the caller.
@@ -35,7 +34,6 @@ _TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "0",
 }
-_RECOUNT_SECONDS = 2
 _COULD_NOT_START = ("error raised in its creation task", "RuntimeEnvSetupError")
 
 
@@ -43,71 +41,15 @@ class _Stopped(Exception):
     """Leaves `Tuner.fit`, which then releases its workers."""
 
 
-@dataclass
-class _Flight:
-    order: Order
-    since: float | None = None
-
-
-class _Stateless:
-    """Tune pickles its hooks for `Tuner.restore`, which our log replaces."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
-
-
-class _Traffic:
-    """The cohorts in flight, by Tune's id for each."""
-
-    def __init__(
-        self, dispatcher: Dispatcher, must_stop: Callable[[], bool], share: Callable[[], int]
-    ) -> None:
-        self.dispatcher, self.must_stop, self.share = dispatcher, must_stop, share
-        self.first = dispatcher.next_cohort()
-        self.finished = not self.first
-        self.error: Exception | None = None
-        self._flights: dict[str, _Flight] = {}
-        self._counted_at = time.monotonic()
-
-    def take_off(self, trial_id: str) -> Order | None:
-        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self.dispatcher.sizer.workers = self.share()
-            self._counted_at = time.monotonic()
-        if len(self._flights) >= self.dispatcher.sizer.workers:
-            return None
-        jobs, self.first = self.first or self.dispatcher.next_cohort(), []
-        if not jobs:
-            self.finished = not self.dispatcher.in_flight
-            return None
-        self._flights[trial_id] = flight = _Flight(Order(jobs))
-        return flight.order
-
-    def hear(self, trial_id: str, batch: Batch) -> None:
-        flight = self._flights[trial_id]
-        flight.since = flight.since or time.monotonic()
-        messages, batch.messages = batch.messages, []  # Tune keeps each trial's last result
-        self._guarded(self.dispatcher.receive, messages)
-
-    def land(self, trial_id: str, error: str = "") -> None:
-        if flight := self._flights.pop(trial_id, None):
-            jobs, flight.order.jobs = flight.order.jobs, ()
-            seconds = time.monotonic() - flight.since if flight.since else 0.0
-            self._guarded(self.dispatcher.returned, jobs, error, seconds)
-
-    def _guarded(self, call: Callable[..., None], *arguments: Any) -> None:
-        """Tune would blame the trial for an error here, and go on."""
-        try:
-            if not self.error:
-                call(*arguments)
-        except Exception as error:
-            self.error = error
-
-
 # One `tune.Callback` could replace the last two hooks, but Tune imports wandb if it is given any.
-class _Hook(_Stateless):
-    def __init__(self, traffic: _Traffic) -> None:
+class _Hook:
+    def __init__(self, traffic: Traffic) -> None:
         super().__init__()
         self.traffic = traffic
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its hooks for `Tuner.restore`, which our log replaces."""
+        return {}
 
 
 class _Cohorts(_Hook, Searcher):
@@ -116,8 +58,7 @@ class _Cohorts(_Hook, Searcher):
         return {"order": order} if order else Searcher.FINISHED if self.traffic.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if not error:
-            self.traffic.land(trial_id)
+        """The other hooks hear this too."""
 
     def save(self, checkpoint_path: str) -> None:
         """Nothing to save."""
@@ -125,8 +66,7 @@ class _Cohorts(_Hook, Searcher):
 
 class _Results(_Hook, tune.Stopper):
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        self.traffic.hear(trial_id, result["batch"])
-        return False
+        return self.traffic.hear(trial_id, result["batch"])
 
     def stop_all(self) -> bool:
         # Leaving at the finish too spares Tune a snapshot and a search for logs it never wrote.
@@ -136,7 +76,7 @@ class _Results(_Hook, tune.Stopper):
 
 
 class _Turns(_Hook, FIFOScheduler):
-    def __init__(self, traffic: _Traffic) -> None:
+    def __init__(self, traffic: Traffic) -> None:
         super().__init__(traffic)
         self._pending: list[Any] = []
 
@@ -184,7 +124,7 @@ def run_on_tune(
 
     `share` says how many workers the sweep may have now, as nodes and other sweeps come and go.
     """
-    traffic = _Traffic(dispatcher, must_stop, share)
+    traffic = Traffic(dispatcher, must_stop, share)
     if traffic.finished:
         return True
     request = tune.PlacementGroupFactory([{"CPU": resources.cpu, "GPU": resources.gpu}])
@@ -195,6 +135,7 @@ def run_on_tune(
         {"sweep_name": plan.name, "default_resource_request": classmethod(lambda *_: request)},
     )
     with contextlib.ExitStack() as stack:
+        stack.enter_context(traffic.sampling)
         board = stack.enter_context(shared_board(plan.rule, dispatcher.stored.trials))
         kit = Kit(plan, ray.put(materials.release_data()), shipment, board, resources.cpu)
         trainable = tune.with_parameters(named, version=__version__, kit=kit)

@@ -57,6 +57,8 @@ class Batch:
     """Hides messages from Tune, which flattens the dicts in a result."""
 
     messages: list[Message]
+    over: bool = False
+    """The cohort is. The driver ends the Tune trial when it has another."""
 
 
 class Worker(tune.Trainable):
@@ -90,6 +92,7 @@ class Worker(tune.Trainable):
         self._steps: Generator[list[Message], None, None] = self._runner.run(
             new_config["order"].jobs
         )
+        self._over_at = 0.0
         self._log.received(new_config["order"].jobs)
         # The driver times a cohort from its first result, to tell a hang from a crash.
         self._announce = self._runner.bench.plan.trial_timeout is not None
@@ -97,6 +100,9 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         batch: list[Message] = []
+        if self._over_at:
+            time.sleep(min(_BATCH_SECONDS, (time.monotonic() - self._over_at) / 8))
+            return {"batch": Batch(batch, over=True)}
         if self._announce:
             self._announce = False
             return {"batch": Batch(batch)}
@@ -118,7 +124,8 @@ class Worker(tune.Trainable):
                 self._log.sent(batch)
                 return {"batch": Batch(batch)}
         self._log.sent(batch)
-        return {"batch": Batch(batch), "done": True}
+        self._over_at = time.monotonic()
+        return {"batch": Batch(batch, over=True)}
 
     def cleanup(self) -> None:
         self._steps.close()
