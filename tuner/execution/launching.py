@@ -26,6 +26,7 @@ LOCAL_ENVIRONMENT = {
 # Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
 _LONGEST_TEMPORARY_PATH = 30
 _REGISTRATION_SECONDS = 10
+_DYING_SECONDS = 3
 
 
 def temporary_folder() -> str:
@@ -102,6 +103,12 @@ class Launch:
         for process in family:
             with contextlib.suppress(psutil.Error):
                 process.kill()
+        # `psutil.wait_procs` would wait for orphans to be reaped, which not every init does.
+        give_up = time.monotonic() + _DYING_SECONDS
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < give_up:
+                    time.sleep(0.005)
 
     def _confined(self) -> contextlib.AbstractContextManager[None]:
         """Keep the Ray that starts inside from asking cloud metadata addresses where it runs.

@@ -4,11 +4,11 @@ import contextlib
 import re
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
-from ray.exceptions import RayTaskError
 from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -95,7 +95,8 @@ class _Turns(_Hook, FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if self.traffic.must_stop():  # a signal to the whole process group ends the workers too
             return
-        text = str(trial.get_error()).strip()
+        # `trial.get_error` looks in the run's storage, where nothing has been copied.
+        text = Path(trial.error_file).read_text(errors="replace").strip()
         last_line = text.rpartition("\n")[2].removeprefix("tuner.errors.TunerError: ")
         if any(sign in text for sign in _COULD_NOT_START):
             self.traffic.error = self.traffic.error or TunerError(
@@ -104,7 +105,7 @@ class _Turns(_Hook, FIFOScheduler):
             )
         elif "low on memory" in text or "OutOfMemoryError" in text:
             self.traffic.land(trial.trial_id, "the machine ran out of memory")
-        elif isinstance(trial.get_pickled_error(), RayTaskError):
+        elif ".train()" in text:  # it raised
             self.traffic.land(trial.trial_id, last_line)
         else:
             cause = "it was killed or it crashed; running out of memory is the usual cause"
