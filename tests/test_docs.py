@@ -12,8 +12,10 @@ import pytest
 import typer
 
 import tuner
+from tests.trainables.built_ins import tiny
 from tuner import cli, config
 from tuner.config.document import parse
+from tuner.config.overrides import parse_assignments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,9 +54,12 @@ def test_generated_data_can_be_asked_for_as_shown():
 
 
 @pytest.mark.parametrize("words", sorted({c for c in commands() if c[0] == "sweep"}), ids=" ".join)
-def test_each_sweep_command_runs_a_pass(command, words):
-    code, out, err = command("run", *words[1:], "--set", "passes=1")
-    assert (code, "complete: value" in out) == (0, True), out + err
+def test_each_sweep_command_runs_a_pass_of_a_tiny_model(words):
+    overrides = parse_assignments([word for word in words[2:] if word != "--set"])
+    small = tiny(config.load(words[1], overrides).settings.trainable)
+    sizes = {f"data.{k}": v for k, v in (small.data or {}).items() if isinstance(v, int)}
+    trial = tuner.run(words[1], overrides={**small.params, **sizes, **overrides, "passes": 1})
+    assert trial.state == "complete", trial.reason
 
 
 def test_the_other_commands_run_in_order(command, inline, tmp_path):

@@ -85,6 +85,7 @@ class Launch:
         with self._confined():
             self._node.start_monitor()
             self._node.start_api_server(include_dashboard=True, raise_on_failure=True)
+        self._started = self._family()  # its children are orphans by the time that it has died
         return str(self._node.webui_url)
 
     def end(self) -> None:
@@ -93,10 +94,7 @@ class Launch:
         from ray._private.node import Node
 
         kill = Node.kill_all_processes
-        family = list(self._started)
-        for process in self._started:
-            with contextlib.suppress(psutil.Error):
-                family += process.children(recursive=True)
+        family = self._family()
         with replaced(Node, "kill_all_processes", lambda node, **_: kill(node, check_alive=False)):
             ray.shutdown()
         # Ray's agents and a worker in the middle of a long pass would outlive the shutdown.
@@ -109,6 +107,13 @@ class Launch:
             with contextlib.suppress(psutil.Error):
                 while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < give_up:
                     time.sleep(0.005)
+
+    def _family(self) -> list[psutil.Process]:
+        family = list(self._started)
+        for process in self._started:
+            with contextlib.suppress(psutil.Error):
+                family += process.children(recursive=True)
+        return family
 
     def _confined(self) -> contextlib.AbstractContextManager[None]:
         """Keep the Ray that starts inside from asking cloud metadata addresses where it runs.
