@@ -1,6 +1,6 @@
 """The cost of a trial-step at d = 201 on one core, against 8d flops at that core's DGEMM rate.
 
-    python -m benchmarks.cpu_kernels
+    python -m benchmarks.speed kernels
 
 Times are of whole passes, with sampling, snapshots and metrics. A step is an evaluation of one
 transition's gradient. A full gradient takes O(d²) a trial, not n steps: SVRG's is timed but not
@@ -11,7 +11,6 @@ import statistics
 import time
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from trainables.policy_evaluation.data.options import DATA
 from trainables.policy_evaluation.specs import SPECS
@@ -60,8 +59,3 @@ def main():
             print(
                 f"| `{spec.name}` | {cells} | {limit:.0f} | {costs[-1] / limit:.1f}× |", flush=True
             )
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from tuner.config import Sweep
 from tuner.search.proposer import ADAPTIVE_METHODS
 
-# A sampler gets about this many rounds of results from each worker.
+# A sampler gets about this many rounds of results from each worker. With four, TPE's best is worse.
 _ROUNDS = 8
-# TPE keeps away from the trials in flight and has no generations, so it needs fewer.
-_TPE_ROUNDS = 4
 _SMALLEST_ADAPTIVE = 5
 # Tune spends about 25 ms on each of its trials, so short trials are packed to last this long.
 _PACK_SECONDS = 0.5
@@ -34,7 +32,7 @@ class Sizer:
         """The size that a kernel's cohorts grow to."""
         if self.budget is None:
             return self.kernel or 1
-        share = self.workers * (self._rounds if self._adaptive else 1)
+        share = self.workers * (_ROUNDS if self._adaptive else 1)
         return min(self.kernel or 1, math.ceil(self.budget / share))
 
     def size(self, left: float, started: int | None) -> int:
@@ -43,14 +41,10 @@ class Sizer:
         if started is not None and self._adaptive:
             # Early results teach the most, so cohorts start small.
             size = min(size, max(_SMALLEST_ADAPTIVE, started // (2 * self.workers)))
-            size = min(size, math.ceil((self.budget or 10**9) / (self._rounds * self.workers)))
+            size = min(size, math.ceil((self.budget or 10**9) / (_ROUNDS * self.workers)))
         # The last cohorts shrink so that workers end together, but each costs a pass over the data.
         least = 1 if started is None else self.largest // 2
         return max(1, math.ceil(min(size, left, max(least, left / self.workers))))
-
-    @property
-    def _rounds(self) -> int:
-        return _TPE_ROUNDS if self.sweep.settings.method == "tpe" else _ROUNDS
 
     @property
     def _adaptive(self) -> bool:
