@@ -200,6 +200,13 @@ def test_a_wrong_token_or_version_is_named(lab, before, token, message):
     assert (code, message in err, "Traceback" in err) == (2 if token else 1, True, False), err
 
 
+def test_the_manuals_first_commands_work_beside_another_ray(lab):
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.S)[1]
+    script = script.replace("8000", "8002")
+    code, out, err = lab.run("laptop", "bash", "-ec", script, container=False)
+    assert (code, "Finished 16 trials" in out, "search_value:" in out) == (0, True, True), err
+
+
 def test_stop_and_sigterm_stop_a_sweep_but_a_closed_laptop_or_a_killed_driver_does_not(lab):
     (lab.root / "hurry").unlink()
     follower = lab.start("laptop", "tuner", "resume", "bowl", "--trials", 999, "--server", URL)
@@ -222,12 +229,6 @@ def test_stop_and_sigterm_stop_a_sweep_but_a_closed_laptop_or_a_killed_driver_do
     assert [event["status"] for event in events(lab, "bowl", "finish")][-2:] == ["interrupted"] * 2
     kept = lab.root / "server/sweeps/.server/submissions/bowl/submission.json"
     assert json.loads(kept.read_text())["active"]
-
-
-def test_the_manuals_first_commands_work(lab):
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.S)[1]
-    code, out, err = lab.run("laptop", "bash", "-ec", script)
-    assert (code, "Finished 16 trials" in out, "search_value:" in out) == (0, True, True), err
 
 
 def test_no_machine_asked_for_anything_outside(lab):

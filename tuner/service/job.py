@@ -1,4 +1,4 @@
-"""The driver of one submitted sweep, as a Ray job: `python -m tuner.service.job HOME NAME`."""
+"""The driver of one submitted sweep, as a Ray job. Its arguments are those of `main`."""
 
 import functools
 import os
@@ -13,13 +13,13 @@ from tuner.service.submissions import Home, Submission
 from tuner.store.folder import replace_file
 
 
-def main(path: str, name: str) -> int:
+def main(address: str, path: str, name: str) -> int:
     home = Home(Path(path))
     os.chdir(home.path)  # so that messages call the sweep by its name
     SHARERS.set(functools.partial(home.sharers, name))
     error = ""
     try:
-        _run(home, home.read(name))
+        _run(address, home, home.read(name))
     except Interrupted:
         pass
     except TunerError as broken:
@@ -31,9 +31,9 @@ def main(path: str, name: str) -> int:
     return bool(error)
 
 
-def _run(home: Home, submission: Submission) -> None:
+def _run(address: str, home: Home, submission: Submission) -> None:
     name, workers, trials = submission.name, submission.workers, submission.trials
-    folder, address = home.folder(name), os.environ["RAY_ADDRESS"]
+    folder = home.folder(name)
     if folder.holds_sweep():
         api.resume(folder.path, trials=trials, workers=workers, address=address)
         return

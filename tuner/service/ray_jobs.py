@@ -1,5 +1,6 @@
 """The server's view of Ray: its jobs and its size."""
 
+import os
 import secrets
 import shlex
 import sys
@@ -12,10 +13,18 @@ from tuner.service.submissions import Home
 
 class RayJobs:
     @cached_property
+    def _address(self) -> str:
+        """Always given, because Ray guesses wrong on a machine that runs another Ray too."""
+        import ray
+
+        return str(ray.get_runtime_context().gcs_address)
+
+    @cached_property
     def _client(self) -> Any:
         from ray.job_submission import JobSubmissionClient
 
-        return JobSubmissionClient()  # of the cluster that this process has joined
+        os.environ["RAY_ADDRESS"] = self._address  # the variable would override an argument
+        return JobSubmissionClient()
 
     def nodes(self) -> list[dict[str, float]]:
         """The resources of each that is alive."""
@@ -32,7 +41,8 @@ class RayJobs:
     def start(self, job: str, home: Home, name: str) -> None:
         import ray
 
-        command = [sys.executable, "-P", "-m", "tuner.service.job", str(home.path), name]
+        command = [sys.executable, "-P", "-m", "tuner.service.job"]
+        command += [self._address, str(home.path), name]
         self._client.submit_job(
             entrypoint=f"exec {shlex.join(command)}",
             submission_id=job,
