@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import charset_normalizer
 import pathspec
 
 from tuner import store, usercode
@@ -94,7 +95,7 @@ def _files_in(place: Path, filtered: bool) -> Iterator[Path]:
     if place.is_file():
         yield place
     lists = (place / name for name in _IGNORE_FILES if filtered and (place / name).is_file())
-    text = next((file.read_text("utf-8-sig", "replace") for file in lists), "")
+    text = next((str(charset_normalizer.from_path(file).best() or "") for file in lists), "")
     ignored = pathspec.GitIgnoreSpec.from_lines(text.splitlines())
 
     def wanted(path: Path, slash: str) -> bool:
