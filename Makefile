@@ -2,16 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep test constraints
+.PHONY: sweep test lint pytest constraints
 
 sweep: .venv/.installed
 	$(BIN)/tuner sweep svrg.yaml
 
 test: .venv/.installed-dev
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 # Pins what is installed now. Upgrade inside .venv first.
