@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -102,6 +103,8 @@ class Lab:
                     "\n".join(script),
                 ],
                 env=environment,
+                # A shell that runs the tests in the background makes its children ignore Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,

@@ -141,7 +141,7 @@ def test_facts_from_pandas_1(tmp_path):
         ({"gamma": [np.nan]}, "gamma must be from 0 to 1, not nan"),
         ({"gamma": ["high"]}, "gamma must be a number, not 'high'"),
         ({"gamma": [0.9, 0.8]}, "must be a frame of one row, not 2"),
-        ({"gamma": [0.9], "hook": [print]}, "refused, as it asks for builtins.print"),
+        ({"gamma": [0.9], "hook": [eval]}, "refused, as it asks for builtins.eval"),
     ],
 )
 def test_wrong_facts_are_named(folder, facts, message):
