@@ -53,7 +53,7 @@ def ending(result: Result) -> str:
         so_far = so_far if stored.running else so_far.replace("running", "unfinished")
         return f"{state} after {done}{of} trials: {so_far}."
     reason = (stored.ending or {}).get("reason")
-    if reason == "budget" and done < (sweep.settings.trials or 0):
+    if reason == "budget" and stored.budget == sweep.budget and done < (sweep.settings.trials or 0):
         reason = "space"
     why = {
         "space": " The search space is used up: it holds no other configuration.",
