@@ -64,6 +64,7 @@ class Objective(_Section):
     summary: Annotated[Literal["last", "best", "mean", "tail"], BeforeValidator(_word)] = "last"
     target: Number | None = None
     log: bool = False
+    step: str | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -82,6 +83,7 @@ class EarlyTerminate(_Section):
     s: Annotated[Count, Field(le=64)] | None = None
     eta: Annotated[Number, Field(ge=1.1, le=1000)] = 3
     strict: bool = False
+    pause: bool = False
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -114,6 +116,7 @@ class Resources(_Section):
 
 class Divergence(_Section):
     factor: Annotated[Number, Field(gt=0)] | None = DEFAULT_FACTOR
+    grace: Annotated[Whole, Field(ge=0)] = 3
 
 
 class Settings(_Section):
@@ -123,6 +126,10 @@ class Settings(_Section):
     program: str | None = None
     command: list[str] | None = None
     data: Any = None
+    workdir: Annotated[Literal["folder", "trial"], BeforeValidator(_word)] = "folder"
+    inputs: list[str] | None = None
+    isolate: bool = False
+    resumable: bool = False
     metric: Objective | None = None
     metrics: Annotated[list[Objective], Field(min_length=1, max_length=16)] | None = None
     method: Annotated[Method, BeforeValidator(_word)] = "tpe"
@@ -140,6 +147,7 @@ class Settings(_Section):
     divergence: Divergence = Field(default_factory=Divergence)
     resources: Resources | None = None
     keep_checkpoints: Annotated[Whole, Field(ge=0)] = 3
+    keep_files: Annotated[Whole, Field(ge=1)] | Literal["all"] = 3
     checkpoint_every: Seconds = 60
     # An export's `result` and W&B's labels mean nothing to a new sweep.
     result: Any = None

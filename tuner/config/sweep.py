@@ -74,6 +74,17 @@ def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Targ
     command = tuple(settings.command) if settings.command else None
     trainable = given or settings.trainable
     return [
-        Target(folder, one, settings.program, command, names)
+        Target(
+            folder,
+            one,
+            settings.program,
+            command,
+            names,
+            step=objectives[0].step if objectives else None,
+            in_trial_dir=settings.workdir == "trial",
+            inputs=tuple(settings.inputs or ()),
+            isolate=settings.isolate,
+            resumable=settings.resumable,
+        )
         for one in (trainable if isinstance(trainable, list) else [trainable])
     ]

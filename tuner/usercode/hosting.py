@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from trainables import Cohort, Learner, Metrics, Params, Spec, State
+from tuner.usercode import lifecycle
 from tuner.usercode.streams import Streams
 from tuner.usercode.workspace import Workspace
 
@@ -16,7 +17,7 @@ def hosted(make: Maker, workspace: Workspace) -> type[Cohort]:
     return type("Hosted", (_Hosted,), {"make": staticmethod(make), "workspace": workspace})
 
 
-class _Hosted(Cohort):
+class _Hosted(Cohort, lifecycle.HostedCode):
     make: Maker
     workspace: Workspace
 
@@ -55,6 +56,15 @@ class _Hosted(Cohort):
 
     def test(self, position: int) -> Metrics | None:
         return self._turn().test(position)
+
+    def can_save(self) -> bool:
+        return lifecycle.can_save(self._inner)
+
+    def wind_down(self) -> Metrics | None:
+        return lifecycle.wind_down(self._turn())
+
+    def suspend(self) -> Sequence[Metrics]:
+        return lifecycle.suspend(self._turn())
 
     def close(self) -> None:
         self._held.close()

@@ -36,6 +36,15 @@ class Target:
     command: tuple[str, ...] | None = None
     objectives: tuple[str, ...] = ()
     """The metrics that the sweep optimises. A bare number that a function gives is the first."""
+    step: str | None = None
+    """The logged name that measures progress. "step" is TensorBoard's and W&B's own."""
+    in_trial_dir: bool = False
+    """The code runs inside its run's folder, with `inputs` linked in."""
+    inputs: tuple[str, ...] = ()
+    isolate: bool = False
+    """Each run of a function gets a new process."""
+    resumable: bool = False
+    """The code goes on from what it finds in its run's folder."""
     variables: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """What `${envvar:NAME}` meant where the sweep started. Filled in by pickling."""
 

@@ -1,0 +1,46 @@
+"""What a worker may ask of a learner, beyond the contract in `trainables`."""
+
+from collections.abc import Sequence
+
+from trainables import Cohort, Learner, Metrics
+from trainables.learner import Solo
+
+
+class HostedCode:
+    """Marks a learner or cohort of ours that wraps the user's code."""
+
+    def can_save(self) -> bool:
+        """Say whether `state` can return anything, without the cost of calling it."""
+        return False
+
+    def wind_down(self) -> Metrics | None:
+        """Let code that has done all its passes run to its own end, unless it reports another.
+
+        Return what it logged meanwhile, with `pass` naming the last pass.
+        """
+        return None
+
+    def suspend(self) -> Sequence[Metrics]:
+        """Stop resumable code, so that its folder is at rest. Return the passes not yet taken."""
+        return []
+
+
+def can_save(cohort: Cohort) -> bool:
+    inner = _unwrapped(cohort)
+    if isinstance(inner, HostedCode):
+        return inner.can_save()
+    return type(inner).state not in (Learner.state, Cohort.state)
+
+
+def wind_down(cohort: Cohort) -> Metrics | None:
+    inner = _unwrapped(cohort)
+    return inner.wind_down() if isinstance(inner, HostedCode) else None
+
+
+def suspend(cohort: Cohort) -> Sequence[Metrics]:
+    inner = _unwrapped(cohort)
+    return inner.suspend() if isinstance(inner, HostedCode) else []
+
+
+def _unwrapped(cohort: Cohort) -> Cohort | Learner:
+    return cohort.learner if isinstance(cohort, Solo) else cohort
