@@ -77,7 +77,7 @@ class Lab:
             "HOME": str(home),
             "TMPDIR": str(home / "t"),
             "PATH": f"{self.root}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": f"{ROOT}/tests/execution/recorder:{ROOT}",
+            "PYTHONPATH": f"{ROOT}/tests/engines/recorder:{ROOT}",
             "RECORDER_FILE": str(self.root / "record"),
             "RECORDER_HOSTS": "server 0.0.0.0",
             "TUNER_TOKEN": TOKEN,

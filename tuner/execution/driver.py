@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tuner.config import Sweep
+from tuner.engines.ray.cluster import is_connected, start_ray
 from tuner.errors import TunerError
-from tuner.execution.cluster import is_connected, start_ray
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.jobs import Plan
 from tuner.execution.materials import Materials

@@ -14,11 +14,11 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from tuner.config.settings import Resources
+from tuner.engines.ray.launching import replaced
 from tuner.errors import TunerError
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.guards import environment
 from tuner.execution.jobs import Plan
-from tuner.execution.launching import replaced
 from tuner.execution.materials import Materials
 from tuner.execution.placement import MOST_WORKERS
 from tuner.execution.rungs import shared_board

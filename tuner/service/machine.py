@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tuner.engines.ray import joining
+from tuner.engines.ray.node import Node
 from tuner.errors import InputError
-from tuner.execution import joining
-from tuner.execution.node import Node
 
 _RETRY_SECONDS = 1
 

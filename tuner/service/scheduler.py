@@ -2,14 +2,15 @@
 
 import contextlib
 import logging
+import sys
 import threading
 import time
 from collections import Counter
 
 from trainables.errors import hint
 from tuner import store
+from tuner.engines.ray.jobs import RayJobs
 from tuner.errors import TunerError
-from tuner.service.ray_jobs import RayJobs
 from tuner.service.submissions import Home, NoSuchSweep, Submission
 
 _TICK_SECONDS = 0.3
@@ -117,7 +118,9 @@ class Scheduler:
         submission.job = self.jobs.new_id(submission.name)
         self.home.save(submission)  # first, so that no job runs unknown to a restarted server
         self._running.add(submission.name)
-        self.jobs.start(submission.job, self.home, submission.name)
+        command = [sys.executable, "-P", "-m", "tuner.service.job"]
+        command += [self.jobs.address, str(self.home.path), submission.name]
+        self.jobs.start(submission.job, submission.name, command)
         _log.info("%s: started as the Ray job %s", submission.name, submission.job)
 
     def _look_at(self, submission: Submission) -> None:

@@ -19,9 +19,9 @@ import psutil
 import uvicorn
 
 from tuner import store
+from tuner.engines.ray import joining
+from tuner.engines.ray.cluster import Cluster, start_ray
 from tuner.errors import InputError
-from tuner.execution import joining
-from tuner.execution.cluster import Cluster, start_ray
 from tuner.service.app import create_app
 from tuner.service.client import token_from_environment
 from tuner.service.scheduler import Scheduler

@@ -12,8 +12,8 @@ import sys
 import tempfile
 from typing import Any
 
+from tuner.engines.ray import joining, launching
 from tuner.errors import InputError, TunerError
-from tuner.execution import joining, launching
 
 _LOOK_SECONDS = 2
 _ERRORS = {kind.__name__: kind for kind in (joining.Unreachable, InputError, TunerError)}

@@ -3,17 +3,15 @@
 import os
 import secrets
 import shlex
-import sys
 from functools import cached_property
 from typing import Any
 
-from tuner.execution.cluster import is_connected
-from tuner.service.submissions import Home
+from tuner.engines.ray.cluster import node_resources
 
 
 class RayJobs:
     @cached_property
-    def _address(self) -> str:
+    def address(self) -> str:
         """Always given, because Ray guesses wrong on a machine that runs another Ray too."""
         import ray
 
@@ -23,26 +21,19 @@ class RayJobs:
     def _client(self) -> Any:
         from ray.job_submission import JobSubmissionClient
 
-        os.environ["RAY_ADDRESS"] = self._address  # the variable would override an argument
+        os.environ["RAY_ADDRESS"] = self.address  # the variable would override an argument
         return JobSubmissionClient()
 
     def nodes(self) -> list[dict[str, float]]:
-        """The resources of each that is alive."""
-        if not is_connected():
-            return []
-        import ray
-
-        return [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        return node_resources()
 
     def new_id(self, name: str) -> str:
         plain = "".join(c if c.isascii() else "_" for c in name)
         return f"tuner-{plain}-{secrets.token_hex(3)}"
 
-    def start(self, job: str, home: Home, name: str) -> None:
+    def start(self, job: str, name: str, command: list[str]) -> None:
         import ray
 
-        command = [sys.executable, "-P", "-m", "tuner.service.job"]
-        command += [self._address, str(home.path), name]
         self._client.submit_job(
             entrypoint=f"exec {shlex.join(command)}",
             submission_id=job,

@@ -13,7 +13,7 @@ from collections.abc import Callable
 _PORTS = (*range(8265, 8315), 0)
 
 
-class Doorway:
+class DashboardProxy:
     def __init__(self, start: Callable[[], str]) -> None:
         """`start` returns the host and port to which connections are then passed on."""
         self._start = start
@@ -25,7 +25,7 @@ class Doorway:
         self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._admit, name="dashboard", daemon=True).start()
 
-    def __enter__(self) -> "Doorway":
+    def __enter__(self) -> "DashboardProxy":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,1 @@
+"""Engines provide the worker processes that execute runs."""
