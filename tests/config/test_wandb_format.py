@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tuner import config
+from tuner.config.settings import EarlyTerminate
 from tuner.errors import InputError
 
 DRAWS = 2000
@@ -83,6 +84,33 @@ def test_grids_have_the_same_points(sweeps, parameters):
     runs = grid_search_next_runs([], {"method": "grid", "parameters": parameters}, n=100)
     theirs = [{name: one["value"] for name, one in run.config.items()} for run in runs if run]
     assert len(ours) == len(theirs) and all(point in ours for point in theirs)
+
+
+@pytest.mark.parametrize("eta", [1.5, 2, 3, 10])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"min_iter": 1},
+        {"min_iter": 4},
+        {"max_iter": 27, "s": 2},
+        {"max_iter": 1000, "s": 9},
+        {"min_iter": 2, "max_iter": 81, "s": 3},
+    ],
+    ids=str,
+)
+def test_rungs_are_the_same(sweeps, keys, eta):
+    from sweeps import RunState, SweepRun, hyperband_stopping
+
+    section = {"type": "hyperband", "eta": eta, **keys}
+    run = SweepRun(name="a", state=RunState.running, history=[{"loss": 1}])
+    metric = {"name": "loss", "goal": "minimize"}
+    hyperband_stopping.hyperband_stop_runs([run], {"metric": metric, "early_terminate": section})
+    theirs = sorted({rung for rung in run.early_terminate_info["bands"] if rung < 10**9})
+    assert [rung for rung in EarlyTerminate(**section).rungs() if rung < 10**9] == theirs
+
+
+def test_without_s_max_iter_bounds_the_rungs_that_rise_from_min_iter():
+    assert EarlyTerminate(type="hyperband", min_iter=2, max_iter=54).rungs() == [2, 6, 18]
 
 
 def load(folder, text):

@@ -23,7 +23,7 @@ PARAMS = {
 def expand(folder, *items):
     write(folder, "train.py", "")
     command = Command(Target(folder, program="train.py", command=("echo", *items)))
-    return command.expand(PARAMS, 7, Path("/p.json"))[1:]
+    return command.expand(PARAMS, 7, Path("/p.json"), Path("/run"))[1:]
 
 
 def test_argument_macros_agree_with_the_wandb_agent(tmp_path):
@@ -40,6 +40,21 @@ def test_other_macros_also_work_inside_an_item(tmp_path, monkeypatch):
     items = ["--seed=${seed}", "${envvar:WHERE}/${program}", "${args_json_file}", "${interpreter}"]
     expected = ["--seed=7", "${seed} x/train.py", "/p.json", sys.executable]
     assert expand(tmp_path, *items, 3, "dir=${now:%H}") == [*expected, "3", "dir=${now:%H}"]
+
+
+def test_the_runs_folder_is_a_macro(tmp_path):
+    assert expand(tmp_path, "${trial_dir}", "--out=${trial_dir}/a") == ["/run", "--out=/run/a"]
+
+
+def test_code_is_found_from_inside_the_runs_folder(tmp_path):
+    for name in ("train.py", "lib/more.py", "model.pt"):
+        write(tmp_path, name, "")
+    write(tmp_path, "launch", "").chmod(0o755)
+    items = ("./launch", "${program}", "lib/more.py", "model.pt", "new.py", "${args_no_equals}")
+    command = Command(Target(tmp_path, program="train.py", command=items, in_trial_dir=True))
+    code = [str(tmp_path / name) for name in ("launch", "train.py", "lib/more.py")]
+    rest = ["model.pt", "new.py", "--a", "train.py"]
+    assert command.expand({"a": "train.py"}, 0, Path(), Path()) == [*code, *rest]
 
 
 def test_variables_are_those_of_the_process_that_started_the_sweep(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Every key of a sweep file except `parameters`, with its type and legal range."""
 
+import math
 import re
 import typing
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +13,7 @@ from trainables.errors import hint
 from tuner.config.document import Document
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_LAST_RUNG = 10**12
 _SPELLINGS = {
     "bayes": "tpe",
     "min": "minimize",
@@ -95,6 +97,25 @@ class EarlyTerminate(_Section):
         if self.type == "hyperband" and not (self.min_iter or self.max_iter):
             raise ValueError("hyperband needs min_iter (its first rung), or max_iter and s")
         return self
+
+    def rungs(self) -> list[int]:
+        """Return the steps at which hyperband compares runs, lowest first.
+
+        As in W&B, `max_iter` with `s` decides even beside `min_iter`. W&B refuses `max_iter`
+        without `s`; here it then bounds the rungs that rise from `min_iter`, or else `s` is 2.
+        """
+        rungs = []
+        if self.max_iter and (self.s or not self.min_iter):
+            rung = float(self.max_iter)
+            for _ in range(self.s or 2):
+                rung /= self.eta
+                rungs.append(int(rung))
+        else:
+            rung, end = float(self.min_iter or 1), self.max_iter or _LAST_RUNG
+            while rung < end and not math.isclose(rung, end):
+                rungs.append(int(rung))
+                rung *= self.eta
+        return sorted(set(rungs) - {0})
 
 
 class Confirm(_Section):

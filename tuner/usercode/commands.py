@@ -31,7 +31,7 @@ _FOR_EACH_PARAMETER: Mapping[str, Callable[[str, Any], list[str]]] = {
     "args_append_hydra": lambda name, value: [f"+{name}={value}"],
     "args_override_hydra": lambda name, value: [f"++{name}={value}"],
 }
-_SINGLE = ("env", "interpreter", "program", "seed", "args_json", "args_json_file")
+_SINGLE = ("env", "interpreter", "program", "seed", "trial_dir", "args_json", "args_json_file")
 _NAMES = (*_SINGLE, *_FOR_EACH_PARAMETER)
 
 
@@ -50,13 +50,14 @@ class Command:
             self._check_macros(item)
         self._check_files()
 
-    def expand(self, params: Params, seed: int, params_file: Path) -> list[str]:
+    def expand(self, params: Params, seed: int, params_file: Path, trial_dir: Path) -> list[str]:
         """The arguments. Each item is filled in once, so a value is never taken for a macro."""
         single = {
             "env": "/usr/bin/env",
             "interpreter": sys.executable,
-            "program": os.path.expanduser(self._target.program or ""),  # noqa: PTH111
+            "program": self._program(),
             "seed": str(seed),
+            "trial_dir": str(trial_dir),
             "args_json": json.dumps(params),
             "args_json_file": str(params_file),
         }
@@ -71,7 +72,7 @@ class Command:
             if whole and (spell := _FOR_EACH_PARAMETER.get(whole[1])):
                 arguments += [part for pair in params.items() for part in spell(*pair)]
             else:
-                arguments.append(_MACRO.sub(fill, item))
+                arguments.append(self._findable(_MACRO.sub(fill, item)))
         return arguments
 
     def files(self) -> list[Path]:
@@ -81,7 +82,18 @@ class Command:
         return sorted({path.resolve() for path in paths if os.path.isfile(path)})  # noqa: PTH113
 
     def _bare(self) -> list[str]:
-        return self.expand({}, 0, Path())
+        return self.expand({}, 0, Path(), Path())
+
+    def _program(self) -> str:
+        program = os.path.expanduser(self._target.program or "")  # noqa: PTH111
+        return str(self._target.folder / program) if self._target.in_trial_dir else program
+
+    def _findable(self, word: str) -> str:
+        """Give a script's or an executable's whole path, if the program starts somewhere else."""
+        path = self._target.folder / word
+        is_code = word.endswith(SCRIPTS) or ("/" in word and os.access(path, os.X_OK))
+        moved = self._target.in_trial_dir and is_code and os.path.isfile(path)  # noqa: PTH113
+        return str(path) if moved else word
 
     def _default(self) -> list[str]:
         if not self._target.program:
@@ -132,7 +144,7 @@ class Command:
             raise SettingError("command", _why_not_runnable(first, folder))
         script = next((word for word in words[1:] if word != "-u"), "")
         if Path(first).name.startswith(("python", "bash", "sh")) and script.endswith(SCRIPTS):
-            key = "program" if script == self._target.program else "command"
+            key = "program" if script == self._program() else "command"
             if not script.startswith("-"):
                 existing_file(key, script, folder)
 

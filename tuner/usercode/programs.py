@@ -99,7 +99,7 @@ class ProgramLearner(Learner):
         # Opened for writing too, so that it does not read as ended between two reports.
         self._channel = _Pipe(os.open(channel, os.O_RDWR))
         held.callback(os.close, self._channel.descriptor)
-        arguments = command.expand(self.params, self.seed, params_file)
+        arguments = command.expand(self.params, self.seed, params_file, scratch)
         started = time.time()
         try:
             self._group = ProcessGroup(
