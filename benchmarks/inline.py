@@ -1,55 +1,92 @@
-"""Runs a sweep's real dispatcher and runner in this process, with workers that take turns.
+"""Runs a sweep's real driver and executors in this process, with workers that take turns.
 
-Without Ray's timing, the trials depend on the sweep alone. The search's tests use this too.
+With no timing involved, the trials depend on the sweep alone. The tests use this engine too.
 """
 
+import contextlib
 from collections import deque
 
 from tuner import config, store
-from tuner.execution.dispatcher import Dispatcher
-from tuner.execution.group import Bench
-from tuner.execution.jobs import Plan
-from tuner.execution.materials import Materials
-from tuner.execution.placement import Capacity, place
-from tuner.execution.runner import Runner
+from tuner.driver.session import EngineOptions, run_session
+from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.result import Result
-from tuner.search.pruning import Board
+from tuner.store import events
+from tuner.worker.executor import Executor
+from tuner.worker.files import files_for
+from tuner.worker.messages import Ready
 
 
-def sweep_inline(source, out, *, workers=1, observers=(), until=lambda stored: False, **keys):
-    """Start a sweep in `out`, or resume the one there. `until` stops it dead, like a kill."""
+class Killed(BaseException):
+    """Stops the driver dead, so that it records nothing more."""
+
+
+class InlineEngine:
+    """Each call of `receive` lets one worker do one round."""
+
+    dashboard = None
+
+    def __init__(self, workers, specs, is_killed):
+        self._cpus, self._specs, self._is_killed = workers, specs, is_killed
+        self._executors, self._turns, self._reports = {}, deque(), []
+
+    def nodes(self):
+        return [{"CPU": self._cpus}]
+
+    def start(self, setup, data, resources):
+        self._setup, self._data = setup, data
+
+    def add_worker(self, worker):
+        executor = Executor(self._setup, files_for(self._setup, None), specs=self._specs)
+        executor.context.data = self._data
+        self._executors[worker] = executor
+        self._turns.append(worker)
+        self._reports.append((worker, [Ready("inline")]))
+
+    def remove_worker(self, worker):
+        self._turns.remove(worker)
+        self._executors.pop(worker).close()
+
+    def send(self, orders):
+        for worker, own in orders.items():
+            self._executors[worker].handle(own)
+
+    def receive(self, timeout):
+        if self._is_killed():
+            raise Killed
+        reports, self._reports = self._reports, []
+        # A driver that does not wait is busy proposing, and how long that takes must not matter.
+        for _ in range(len(self._turns) if timeout and not reports else 0):
+            worker = self._turns[0]
+            self._turns.rotate(-1)
+            if self._executors[worker].can_advance:
+                return [(worker, self._executors[worker].advance())]
+        return reports
+
+    def close(self):
+        for worker in list(self._executors):
+            self.remove_worker(worker)
+
+
+def sweep_inline(source, out, *, workers=1, observers=(), until=None, stop_when=None, **keys):
+    """Start a sweep in `out`, or resume the one there.
+
+    `until` and `stop_when` are asked about its state: the first kills it, and the second stops it
+    as Ctrl-C does.
+    """
     sweep = config.load(source, keys)
-    materials = Materials.prepare(sweep, print)
-    folder = store.Folder(out)
+    inputs, folder = SweepInputs.prepare(sweep, print), store.Folder(out)
     new = None if folder.holds_sweep() else (sweep, {})
     with store.Writer(store.Folder.create("", out) if new else folder, new) as writer:
-        if sweep.budget != writer.stored.budget:
-            writer.budget(sweep.budget)
-        capacity = Capacity([{"CPU": workers}])
-        _, sizer = place(
-            sweep, materials.specs, materials.data, sweep.budget, None, capacity, print
-        )
-        tested = any(spec.tested for spec in materials.specs)
-        dispatcher = Dispatcher(writer, sizer, observers, tested=tested)
-        plan = Plan.of(sweep)
-        board = plan.rule and Board(plan.rule)
-        if board:
-            board.replay(writer.stored.trials)
-        runner = Runner(Bench(plan, materials.data, judge=board and board.judge))
-        flights = deque()
-        while not until(writer.stored):
-            while len(flights) < workers and (jobs := dispatcher.next_cohort()):
-                flights.append((jobs, runner.run(jobs)))
-            if not flights:
-                writer.finish("finished", dispatcher.reason)
-                writer.commit()
-                break
-            jobs, steps = flights.popleft()
-            if (messages := next(steps, None)) is None:
-                dispatcher.returned(jobs)
-            else:
-                dispatcher.receive(messages)
-                flights.append((jobs, steps))
-        for _, steps in flights:
-            steps.close()
+        if sweep.budget != writer.state.budget:
+            writer.append(events.BudgetChanged(sweep.budget))
+        engine = InlineEngine(workers, sweep.specs, lambda: until and until(writer.state))
+        with contextlib.suppress(Killed):
+            run_session(
+                writer,
+                inputs,
+                observers,
+                EngineOptions("local"),
+                lambda: contextlib.closing(engine),
+                lambda: bool(stop_when and stop_when(writer.state)),
+            )
     return Result(store.read(folder))

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 def get(name: str) -> "dict[str, BaseDistribution]":
     """The parameters of the shipped file `name`, as `OptunaSearch(space=...)` takes them."""
     from tuner.config import load, shipped_files
-    from tuner.search.optuna_sampler import plain_distributions
+    from tuner.search.distributions import plain_distributions
 
     files = shipped_files()
     if name not in files:

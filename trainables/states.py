@@ -1,16 +1,28 @@
-"""A learner's state as bytes: an .npz archive of arrays and one JSON outline, with no pickle."""
+"""A learner's state as a file: an .npz archive of arrays and one JSON outline, with no pickle."""
 
 import io
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 
 def to_bytes(state: Any) -> bytes:
+    buffer = io.BytesIO()
+    save(state, buffer)
+    return buffer.getvalue()
+
+
+def from_bytes(saved: bytes) -> Any:
+    return load(io.BytesIO(saved))
+
+
+def save(state: Any, file: IO[bytes]) -> None:
+    """Write `state` piece by piece, with no second copy of its arrays in memory."""
     arrays: dict[str, Any] = {}
 
     def store(kind: str, array: NDArray[Any]) -> dict[str, str]:
@@ -38,14 +50,12 @@ def to_bytes(state: Any) -> bytes:
         raise TypeError(f"a learner's state cannot hold a {type(value).__name__}")
 
     text = json.dumps(outline(state)).encode()
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, outline=np.frombuffer(text, np.uint8), **arrays)
-    return buffer.getvalue()
+    np.savez(file, allow_pickle=False, outline=np.frombuffer(text, np.uint8), **arrays)
 
 
-def from_bytes(saved: bytes) -> Any:
-    """The state that `to_bytes` was given. Tensors come back on the CPU."""
-    archive = np.load(io.BytesIO(saved), allow_pickle=False)
+def load(file: Path | IO[bytes]) -> Any:
+    """Return the state that `save` was given. Tensors come back on the CPU."""
+    archive = np.load(file, allow_pickle=False)
 
     def restore(node: Any) -> Any:
         if isinstance(node, list):
@@ -64,7 +74,8 @@ def from_bytes(saved: bytes) -> Any:
             return torch.from_numpy(array)
         return array.tobytes() if kind == "bytes" else array[()] if kind == "scalar" else array
 
-    return restore(json.loads(archive["outline"].tobytes()))
+    with archive:
+        return restore(json.loads(archive["outline"].tobytes()))
 
 
 def named_arrays(state: Any, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:

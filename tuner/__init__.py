@@ -11,14 +11,17 @@ TYPE_CHECKING = False  # importing `typing` would triple the time
 if TYPE_CHECKING:
     from tuner.api import load, resume, run, sweep
     from tuner.errors import InputError, Interrupted, TunerError
-    from tuner.records import Trial
+    from tuner.records import Run, Trial
     from tuner.report_line import report
     from tuner.result import Result
+    from tuner.study.ask_tell import Study
 
 __all__ = [
     "InputError",
     "Interrupted",
     "Result",
+    "Run",
+    "Study",
     "Trial",
     "TunerError",
     "load",
@@ -32,7 +35,8 @@ _HOMES = {
     **dict.fromkeys(("load", "resume", "run", "sweep"), "api"),
     **dict.fromkeys(("InputError", "Interrupted", "TunerError"), "errors"),
     "Result": "result",
-    "Trial": "records",
+    "Study": "study.ask_tell",
+    **dict.fromkeys(("Run", "Trial"), "records"),
     "report": "report_line",
 }
 

@@ -2,20 +2,22 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuner import config, store
 from tuner.errors import InputError, Interrupted, TunerError
+from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
 from tuner.records import Trial
-from tuner.reporting.export import export
+from tuner.reporting.conclusion import conclude
 from tuner.reporting.progress import choose_progress
 from tuner.result import Result
+from tuner.store import events
 
 if TYPE_CHECKING:
-    from tuner.execution.materials import Materials
+    from tuner.driver.session import EngineOptions
 
 Source = config.Source | Callable[..., Any]
 Directory = str | os.PathLike[str] | None
@@ -26,6 +28,7 @@ def sweep(
     *,
     out: Directory = None,
     workers: int | None = None,
+    engine: str = "ray",
     address: str | None = None,
     dashboard: bool = True,
     progress: bool = True,
@@ -34,20 +37,20 @@ def sweep(
 ) -> Result:
     """Run a sweep: a file, a shipped file's name, a dict, or a function with `parameters=...`.
 
-    `overrides` and any other keywords act like `--set`. Raises `InputError` for a mistake,
-    `TunerError` if the sweep breaks and `Interrupted` if it is stopped. If no trial completes,
-    the result's `best` is None.
+    `engine` is "ray" or "local". `overrides` and any other keywords act like `--set`. Raises
+    `InputError` for a mistake, `TunerError` if the sweep breaks and `Interrupted` if it is
+    stopped. If no trial completes, the result's `best` is None.
     """
-    from tuner.execution import provenance
-    from tuner.execution.materials import Materials
+    from tuner.driver.session import EngineOptions
+    from tuner.inputs import provenance
 
-    display = choose_progress(progress)
+    options, display = EngineOptions(engine, workers, address, dashboard), choose_progress(progress)
     plan = planned(source, {**(overrides or {}), **keys}, display)
-    materials = Materials.for_workers(plan, display.note)
-    origin = provenance.collect(plan, materials.data_paths)
+    inputs = SweepInputs.for_workers(plan, display.note)
+    origin = provenance.collect(plan, inputs.data_paths)
     folder = store.Folder.create(plan.name, None if out is None else Path(out))
     with store.Writer(folder, new=(plan, origin)) as writer:
-        return _drive(plan, materials, writer, display, workers, address, dashboard)
+        return _drive(writer, inputs, display, options)
 
 
 def resume(
@@ -55,57 +58,63 @@ def resume(
     *,
     trials: int | None = None,
     workers: int | None = None,
+    engine: str | None = None,
     address: str | None = None,
     dashboard: bool = True,
     progress: bool = True,
     trainable: Callable[..., Any] | None = None,
 ) -> Result:
-    """Finish a sweep, or extend it to `trials` in all. Give a notebook's function again."""
-    from tuner.execution import provenance
-    from tuner.execution.materials import Materials
+    """Finish a sweep, or extend it to `trials` in all. Give a notebook's function again.
+
+    `workers` and `engine` default to those of its last session.
+    """
+    from tuner.driver.session import EngineOptions
+    from tuner.inputs import provenance
 
     display = choose_progress(progress)
     with store.Writer(store.find(directory)) as writer:
-        stored = writer.stored
-        for note in stored.notes:
+        state, last = writer.state, writer.state.session or events.SessionStarted(0)
+        engine = engine or (None if address else last.engine) or "ray"
+        options = EngineOptions(engine, workers or last.workers, address, dashboard)
+        for note in state.notes:
             display.note(note)
         if trials is not None:
-            stored.check_budget(trials)
-        if trials is None and stored.ending and stored.ending["status"] == "finished":
-            return _conclude(writer, [])
-        source = {**stored.sweep.source, **({"trainable": trainable} if trainable else {})}
-        plan = config.load(source, name=f"{stored.folder}/sweep.yaml")
-        materials = Materials.for_workers(plan, display.note)
-        built_in = materials.specs[0].data is not None
-        paths = materials.data_paths
-        for warning in provenance.check_unchanged(
-            stored.provenance, plan, paths, built_in=built_in
-        ):
+            state.check_budget(trials)
+        state.running = False  # The lock is our own.
+        if trials is None and state.status == "finished":
+            return conclude(writer)
+        source = {**state.sweep.source, **({"trainable": trainable} if trainable else {})}
+        if not source.keys() & {"trainable", "program", "command"}:
+            raise InputError(
+                f"{state.folder} was written by a tuner.Study, so only your own loop can train "
+                "its runs. Give it to tuner.Study as `out` again."
+            )
+        plan = config.load(source, name=f"{state.folder}/sweep.yaml")
+        inputs = SweepInputs.for_workers(plan, display.note)
+        for warning in provenance.check_unchanged(state.provenance, plan, inputs.data_paths):
             display.note(warning)
         if trials is not None:
-            writer.budget(trials)
-        workers = workers or stored.session.get("workers")
-        return _drive(plan, materials, writer, display, workers, address, dashboard)
+            writer.append(events.BudgetChanged(trials))
+        return _drive(writer, inputs, display, options)
 
 
 def run(source: Source, *, overrides: Mapping[str, Any] | None = None, **keys: Any) -> Trial:
-    """One trial in this process, without Ray, with its `history`."""
-    from tuner.execution import local
-    from tuner.execution.materials import Materials
+    """Run one trial in this process, without an engine, and return it with its `history`."""
+    from tuner.driver import single_trial
 
     display = choose_progress(shown=True)
     plan = _load(source, {**(overrides or {}), **keys}, display)
-    materials = Materials.prepare(plan, display.note)
-    return local.run_here(plan, materials, local.default_params(plan, materials))
+    inputs = SweepInputs.prepare(plan, display.note)
+    return single_trial.run_trial(inputs, single_trial.default_params(plan), display.note)
 
 
 def load(directory: Directory = None) -> Result:
-    """A sweep's result, finished or not: by its folder, by its name, or else the latest."""
+    """Return a sweep's result, finished or not: by its folder, by its name, or else the latest."""
     return Result(store.read(store.find(directory)))
 
 
 def planned(source: Source, overrides: Mapping[str, Any], display: Observer) -> config.Sweep:
-    """The sweep, which must say when it ends."""
+    """Load the sweep, which must say when it ends."""
     plan = _load(source, overrides, display)
     if plan.budget is None and plan.settings.timeout is None:
         raise InputError(f"{plan.name} does not say how many trials to run. Add --trials N.")
@@ -120,39 +129,23 @@ def _load(source: Source, overrides: Mapping[str, Any], display: Observer) -> co
 
 
 def _drive(
-    plan: config.Sweep,
-    materials: "Materials",
-    writer: store.Writer,
-    display: Observer,
-    workers: int | None,
-    address: str | None,
-    dashboard: bool,
+    writer: store.Writer, inputs: SweepInputs, display: Observer, options: "EngineOptions"
 ) -> Result:
-    from tuner.execution.driver import drive
-    from tuner.execution.gauges import Gauges
+    from tuner.driver.session import run_session
     from tuner.reporting.tensorboard import TensorBoard
 
-    observers = [display, TensorBoard(), Gauges()]
-    for observer in observers:
-        observer.opened(writer.stored)
+    observers = [display, TensorBoard()]
+    if options.engine == "ray":
+        from tuner.engines.ray.gauges import Gauges
+
+        observers.append(Gauges())
     try:
-        drive(plan, materials, writer, observers, workers, address, dashboard)
+        run_session(writer, inputs, observers, options)
     except BaseException:
         with contextlib.suppress(TunerError):
-            _conclude(writer, observers)
+            conclude(writer, observers)
         raise
-    result = _conclude(writer, observers)
+    result = conclude(writer, observers)
     if result.status == "interrupted":
         raise Interrupted(result)
-    return result
-
-
-def _conclude(writer: store.Writer, observers: Sequence[Observer]) -> Result:
-    stored = store.read(writer.folder)
-    stored.running = False  # the lock is our own
-    for observer in observers:
-        observer.closed(stored)
-    result = Result(stored)
-    if result.best:
-        writer.best(export(result))
     return result

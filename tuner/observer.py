@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-from tuner.records import Row, Trial
-from tuner.store import Stored
+from tuner.records import Row, Run, Trial
+from tuner.store import SweepState
 
 
 class Observer:
-    """Hears of each thing after it is on disk. Every method must be quick."""
+    """Is told of each thing after it is on disk. Every method must be quick."""
 
-    def opened(self, stored: Stored) -> None:
-        """The folder is open. `stored` stays up to date, except for the trials' histories."""
+    def opened(self, state: SweepState) -> None:
+        """The folder is open. `state` stays up to date, without the histories of ended trials."""
 
     def connected(self, dashboard: str | None, workers: int) -> None:
-        """Ray is up. Not called if there is nothing left to run."""
+        """The engine is up."""
 
-    def passes(self, run: Trial, first: int, rows: Sequence[Row]) -> None:
-        """`rows` replace the run's history from index `first` on."""
+    def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
+        """`rows` replace the history of a trial, or of a run outside the search, from `first` on."""
 
-    def ended(self, run: Trial) -> None:
-        """A trial, or a run that confirms one, has its outcome."""
+    def ended(self, record: Trial | Run) -> None:
+        """A trial, or a run outside the search, has its outcome."""
 
     def note(self, message: str) -> None:
-        """Something that the user should read now."""
+        """The user should read this now."""
 
-    def closed(self, stored: Stored) -> None:
-        """The sweep has ended, in whatever way. `stored` is freshly read, with all histories."""
+    def closed(self, state: SweepState | None) -> None:
+        """The session is over. `state` is read afresh with all histories, unless its folder is gone."""

@@ -1,6 +1,8 @@
-"""What is known of one trial. Every layer speaks in these."""
+"""What is known of a trial and of its runs. Every layer uses these records."""
 
+from array import array
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 State = Literal["complete", "pruned", "diverged", "failed", "running"]
@@ -8,23 +10,28 @@ STATES: tuple[State, ...] = ("complete", "pruned", "diverged", "failed", "runnin
 
 Phase = Literal["search", "confirm", "final", "winner"]
 """Why a configuration runs: to search; to choose among the best on fresh seeds; to measure the
-chosen one on further seeds; or to get its weights and test score on the search's seed."""
+chosen one on further seeds; or to get its weights, files and test score on the search's seed."""
 
 Row = dict[str, Any]
-"""One pass: `pass`, and each metric as a number or as a histogram with `edges` and `counts`."""
+"""One pass: `pass`, and each metric as a number, as None if it was not finite, or as a histogram
+with `edges` and `counts`."""
+
+SOURCE_STEP = "_step"
+"""The name under which a row holds TensorBoard's or W&B's own step. It is not a metric."""
 
 
 @dataclass
-class Trial:
-    """A trial, or, outside the phase `search`, one more run of trial `number`'s configuration."""
+class Record:
+    """The fields that trials and runs share."""
 
     number: int
+    """The trial's number."""
     params: dict[str, Any]
     seed: int
     phase: Phase = "search"
     state: State = "running"
     values: list[float] | None = None
-    """One for each objective. A pruned trial has those that it had when it was stopped."""
+    """One value for each objective. A pruned trial has those that it had when it was stopped."""
     passes: float = 0
     reason: str | None = None
     initial: float | None = None
@@ -35,25 +42,62 @@ class Trial:
     history: list[Row] = field(default_factory=list, repr=False)
 
     @property
-    def id(self) -> str:
-        return run_id(self.number, self.phase, self.seed)
-
-    @property
     def value(self) -> float | list[float] | None:
         """The objective, or a list where there are several."""
         return self.values[0] if self.values and len(self.values) == 1 else self.values
 
     def record(self, *, history: bool = False) -> dict[str, Any]:
-        """As `tuner trials --format json` gives it."""
+        """Return the record as `tuner trials --format json` gives it."""
         names = ("number", "state", "params", "value", "passes", "reason")
         record = {name: getattr(self, name) for name in names}
         return {**record, "history": list(map(scalars, self.history))} if history else record
 
 
-def run_id(number: int, phase: Phase, seed: int) -> str:
-    return str(number) if phase == "search" else f"{number}-{phase}-{seed}"
+@dataclass(kw_only=True)
+class Run(Record):
+    """One configuration on one seed and one task. It is what a worker executes."""
+
+    id: str
+    task: str | None = None
+    fingerprint: int | None = None
+    """A checksum of its curve, which shows whether two seeds made any difference."""
+    aligned: bool = True
+    """False if the run went on from an unknown pass, so that its curve compares with no other."""
+
+
+@dataclass
+class Curve:
+    """A trial's first objective along the step axis, without pass 0 or values that are missing."""
+
+    steps: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+
+
+@dataclass
+class Trial(Record):
+    """One configuration. Its values and history are the means over its `runs`."""
+
+    runs: list[Run] = field(default_factory=list, repr=False, compare=False)
+    """Its runs in the search, one for each seed. Those that confirm it are not among them."""
+    step: float = field(default=0, repr=False, compare=False)
+    """How far all its runs have come, in passes or on the axis that `metric.step` names."""
+    curve: Curve = field(default_factory=Curve, repr=False, compare=False)
+    paused: bool = field(default=False, repr=False)
+    parent: dict[str, Any] | None = field(default=None, repr=False)
+    """For a fork, the `trial` whose state it started from, and that trial's `step` at the time."""
+    path: Path | None = field(default=None, repr=False, compare=False)
+    """The folder with the files that its first run wrote, if any are kept."""
+
+    @property
+    def id(self) -> str:
+        return run_id(self.number, self.phase, self.seed)
+
+
+def run_id(number: int, phase: Phase, seed: int, *, first_seed: bool = True) -> str:
+    """Return a run's id. A trial's run on the search's first seed is named by the number alone."""
+    return str(number) if phase == "search" and first_seed else f"{number}-{phase}-{seed}"
 
 
 def scalars(row: Row) -> Row:
-    """`row` without its histograms."""
-    return {name: value for name, value in row.items() if not isinstance(value, dict)}
+    """Return `row` with its metrics that are numbers, and `pass`."""
+    return {k: v for k, v in row.items() if not isinstance(v, dict) and k != SOURCE_STEP}

@@ -1,5 +1,6 @@
 """A sweep's outcome, as `tuner.sweep` and `tuner.load` give it."""
 
+import math
 import statistics
 from collections import Counter
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuner.config import Sweep
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
-from tuner.store import Stored
+from tuner.store import SweepState
 
 if TYPE_CHECKING:
     import optuna
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 class Result:
     """What a sweep's folder held when it was read. The sweep may still be running."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: SweepState) -> None:
         self.stored = stored
 
     def __repr__(self) -> str:
@@ -52,7 +53,7 @@ class Result:
     @cached_property
     def confirmation(self) -> confirmation.Confirmation | None:
         """None if the sweep asks for none, or has not finished it."""
-        return confirmation.confirm(self.sweep, self.stored.runs)[0]
+        return confirmation.confirm(self.stored)[0]
 
     @cached_property
     def ranking(self) -> list[Trial]:
@@ -101,7 +102,7 @@ class Result:
     def warnings(self) -> list[str]:
         """Reasons not to trust the winner."""
         best, objective, confirmed = self.best, self.sweep.objective, self.confirmation
-        found = []
+        found = list(self.stored.warnings)
         if best and best.values and best.initial is not None:
             value, initial = best.values[0], best.initial
             if objective.loss(value) >= objective.loss(initial):
@@ -116,11 +117,42 @@ class Result:
                 f"The winner diverged or failed on {confirmed.final.lost} of "
                 f"{len(confirmed.final.runs)} further seeds, so it has no confirmed mean."
             )
+        if confirmed and not confirmed.seed_matters:
+            found.append(confirmation.seed_advice(self.sweep))
+        again = best and self.stored.runs.get(run_id(best.number, "winner", best.seed))
+        if best and again and again.state not in ("complete", "running"):
+            found.append(
+                f"The winner was run again for its weights, files or test score, and {again.state}: "
+                f"{again.reason}"
+            )
+        elif best and again and again.values and (before := best.runs[0].values):
+            # A trial of format 1 has the mean over its seeds, which one seed need not match.
+            whole = len(best.runs) == self.sweep.settings.seeds
+            if whole and not math.isclose(again.values[0], before[0], rel_tol=1e-4):
+                found.append(
+                    f"The winner was trained again for its weights or files, and that run's "
+                    f"{objective.name} is {again.values[0]:.4g}, not {before[0]:.4g}."
+                )
         return found
+
+    def overview(self) -> dict[str, Any]:
+        """Return the few figures that a list of sweeps shows."""
+        ending = self.stored.ending
+        return {
+            "status": self.status,
+            "done": len(self.records) - self.counts["running"],
+            "budget": self.stored.budget,
+            "counts": self.counts,
+            "metric": ", ".join(objective.name for objective in self.sweep.objectives),
+            "best": self.best and self.best.value,
+            "started": self.stored.provenance.get("created"),
+            "error": ending.reason if ending and self.status == "broken" else None,
+        }
 
     def failure(self, trial: Trial) -> str:
         """Why `trial` failed, with its traceback if it raised."""
-        _, heading, trace = self.stored.folder.read_output(trial.id).rpartition("Traceback (most")
+        run = next((run.id for run in trial.runs if run.state == "failed"), trial.id)
+        _, heading, trace = self.stored.folder.read_output(run).rpartition("Traceback (most")
         shown = f"\n{heading}{trace[-4000:]}" if heading and "\n" not in str(trial.reason) else ""
         return f"Trial {trial.number}: {trial.reason}{shown}".rstrip()
 
@@ -143,7 +175,7 @@ class Result:
     @property
     def study(self) -> "optuna.Study":
         """The sweep as an Optuna study in memory."""
-        from tuner.search.study import as_study
+        from tuner.search.optuna_export import as_study
 
         return as_study(self.sweep, self.records)
 

@@ -1,13 +1,16 @@
 """Arguments that several commands take, and the files that they write."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from tuner.errors import InputError
 from tuner.reporting.tables import printable
+from tuner.store.folder import whole_file
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or a shipped one's name.")]
 Directory = Annotated[
@@ -19,6 +22,10 @@ Assignments = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Change a key, or fix a parameter."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, help="The most trials or cohorts at once.")]
+Engine = Annotated[
+    Literal["ray", "local"] | None,
+    typer.Option(help="ray (the default), or local for plain processes on this machine."),
+]
 Dashboard = Annotated[bool, typer.Option(help="Start Ray's dashboard with a local Ray.")]
 Address = Annotated[str | None, typer.Option(help="Join the Ray cluster at this address.")]
 Server = Annotated[
@@ -38,15 +45,19 @@ def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def refuse_existing(path: Path) -> None:
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Give a path to write to, so that `path` comes into being whole or not at all."""
     if path.exists():
         raise InputError(f"{path} exists already. Choose another name, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with whole_file(path) as partial:
+            yield partial
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
 
 
 def write_new(path: Path, content: bytes) -> None:
-    refuse_existing(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    with new_file(path) as partial:
+        partial.write_bytes(content)

@@ -6,21 +6,20 @@ from typing import Annotated, Literal
 
 import typer
 
-from tuner.cli.arguments import Directory, Server, refuse_existing, remark, say, write_new
-from tuner.cli.places import place
-from tuner.errors import InputError
+from tuner.cli.arguments import Directory, Server, new_file, remark, say, write_new
+from tuner.cli.backends import backend
 from tuner.reporting import export as exporting
 from tuner.reporting import tables
 
 
 def status(directory: Directory = None, server: Server = None) -> None:
     """Say whether a sweep is running, and how far it has come."""
-    say(place(server).status(directory))
+    say(backend(server).status(directory))
 
 
 def list_sweeps(server: Server = None) -> None:
     """List the sweeps in ./sweeps or on the server, the latest first."""
-    where = place(server)
+    where = backend(server)
     rows = [
         [
             s.name,
@@ -45,8 +44,10 @@ def trials(
     server: Server = None,
 ) -> None:
     """List a sweep's trials."""
-    result = place(server).result(directory, histories=history)
+    result = backend(server).result(directory, histories=history)
     sys.stdout.write(tables.trials(result, form, history=history))
+    if result.status != "running" and (count := result.counts["running"]):
+        remark(f"{count} unfinished: the sweep is {result.status}, and `tuner resume` goes on.")
 
 
 def logs(
@@ -55,7 +56,7 @@ def logs(
     server: Server = None,
 ) -> None:
     """Show what trials printed, and why they failed."""
-    sys.stdout.write(tables.printable(place(server).logs(directory, trial)))
+    sys.stdout.write(tables.printable(backend(server).logs(directory, trial)))
 
 
 def export(
@@ -67,19 +68,16 @@ def export(
     server: Server = None,
 ) -> None:
     """Give the best configuration as a sweep file, or write its weights."""
-    where = place(server)
+    where = backend(server)
     if weights:
         write_new(weights, where.weights(directory))
         remark(f"Wrote {weights}. Read it with numpy.load.")
     if optuna:
-        from tuner.search.study import write_journal
+        from tuner.search.optuna_export import write_journal
 
-        refuse_existing(optuna)
-        result = where.result(directory, histories=True)
-        try:
-            write_journal(result.sweep, result.records, optuna)
-        except OSError as error:
-            raise InputError(f"{optuna}: cannot be written: {error.strerror}.") from None
+        with new_file(optuna) as partial:
+            result = where.result(directory, histories=True)
+            write_journal(result.sweep, result.records, partial)
         remark(f"Wrote {optuna}. Open it with: optuna-dashboard {optuna}")
     if not (weights or optuna):
         sys.stdout.write(exporting.export(where.result(directory), top, form))

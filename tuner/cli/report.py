@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli.arguments import Directory, Server, remark, say
-from tuner.cli.places import place
+from tuner.cli.backends import backend
 from tuner.errors import InputError
 
 
@@ -29,7 +29,7 @@ def report(
     """Write a sweep's report: one HTML file that works offline."""
     from tuner.reporting.page import write_report
 
-    result = place(server).result(directory, histories=True)
+    result = backend(server).result(directory, histories=True)
     target = out or (
         Path(f"{result.stored.folder}.html") if server else result.path / "report.html"
     )

@@ -1,5 +1,6 @@
 """Commands that start and stop work: sweep, resume, run and stop."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -14,12 +15,14 @@ from tuner.cli.arguments import (
     Dashboard,
     Detach,
     Directory,
+    Engine,
     File,
     Server,
     Workers,
+    remark,
     say,
 )
-from tuner.cli.places import Served, place
+from tuner.cli.backends import RemoteBackend, backend
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError, Interrupted
 from tuner.reporting import tables
@@ -33,6 +36,7 @@ def sweep(
     trials: Annotated[int | None, typer.Option(min=1, help="The number of trials.")] = None,
     workers: Workers = None,
     assignments: Assignments = None,
+    engine: Engine = None,
     address: Address = None,
     dashboard: Dashboard = True,
     server: Server = None,
@@ -40,7 +44,7 @@ def sweep(
 ) -> None:
     """Run a sweep."""
     overrides = parse_assignments(assignments or []) | ({"trials": trials} if trials else {})
-    if served := _served(server, detach, out=out, address=address):
+    if served := _served(server, detach, out=out, address=address, engine=engine == "local"):
         served.follow(served.submit(file, overrides, workers), detach)
         return
     _follow(
@@ -48,6 +52,7 @@ def sweep(
             file,
             out=out,
             workers=workers,
+            engine=engine or "ray",
             address=address,
             dashboard=dashboard,
             overrides=overrides,
@@ -59,18 +64,19 @@ def resume(
     directory: Directory = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Extend to this many in all.")] = None,
     workers: Workers = None,
+    engine: Engine = None,
     address: Address = None,
     dashboard: Dashboard = True,
     server: Server = None,
     detach: Detach = False,
 ) -> None:
     """Finish a sweep that was interrupted, or extend one."""
-    if served := _served(server, detach, address=address):
+    if served := _served(server, detach, address=address, engine=engine == "local"):
         served.follow(served.resume(directory, trials, workers), detach)
         return
     _follow(
         lambda: api.resume(
-            directory, trials=trials, workers=workers, address=address, dashboard=dashboard
+            directory, trials=trials, workers=workers, engine=engine, address=address, dashboard=dashboard
         )
     )
 
@@ -80,7 +86,7 @@ def run(
     assignments: Assignments = None,
     form: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
 ) -> None:
-    """Run one trial in this process, without Ray."""
+    """Run one trial in this process."""
     trial = api.run(file, overrides=parse_assignments(assignments or []))
     if form == "json":
         say(json.dumps(trial.record(history=True)))
@@ -88,30 +94,33 @@ def run(
         params = ", ".join(f"{name}={value}" for name, value in trial.params.items())
         outcome = f"value {trial.value}" if trial.state == "complete" else trial.reason
         say(f"{tables.curve(trial)}\n\n{params}\n{trial.state}: {outcome}")
+    if trial.path:
+        remark(f"Its files are in {trial.path}")
     if trial.state != "complete":
         raise typer.Exit(1)
 
 
 def stop(directory: Directory = None, server: Server = None) -> None:
     """Stop a running sweep, so that it can be resumed."""
-    place(server).stop(directory)
+    backend(server).stop(directory)
 
 
-def _served(server: str | None, detach: bool, **local_flags: object) -> Served | None:
+def _served(server: str | None, detach: bool, **local_flags: object) -> RemoteBackend | None:
     if detach and not server:
         raise InputError("--detach needs a server: give --server, or set TUNER_SERVER.")
     for flag, value in local_flags.items():
         if server and value:
             raise InputError(f"--{flag} cannot go with a server. To run here, add --server ''.")
-    return Served(server) if server else None
+    return RemoteBackend(server) if server else None
 
 
 def _follow(work: Callable[[], Result]) -> None:
     try:
         result = work()
     except Interrupted as interrupted:
-        say(describe(interrupted.result))
+        with contextlib.suppress(OSError):  # After SIGHUP there is no terminal to write to.
+            say(describe(interrupted.result))
         raise typer.Exit(130) from None
     say(describe(result))
-    if result.best is None:
+    if not result.counts["complete"]:
         raise typer.Exit(1)

@@ -33,12 +33,22 @@ def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str = "sweep") -> Sweep:
-    """Read and check a sweep file, a shipped one by name, or a dict, which errors call `name`."""
+def load(
+    source: Source,
+    overrides: Mapping[str, Any] | None = None,
+    name: str = "sweep",
+    *,
+    needs_code: bool = True,
+) -> Sweep:
+    """Read and check a sweep file, a shipped one by name, or a dict, which errors call `name`.
+
+    Without `needs_code` the file may name nothing to run, as for a `Study`.
+    """
     document, folder, default_name = _open(source, name)
     settings, content = outline(document, overrides), document.content
     folder = (folder / (settings.folder or "")).resolve()
-    specs = _resolve(document, settings, folder)
+    names_code = settings.trainable is not None or settings.program or settings.command
+    specs = _resolve(document, settings, folder) if needs_code or names_code else [Spec("study")]
     compared = settings.trainable if isinstance(settings.trainable, list) else ()
     space = read_space(document, specs, compared)
     objectives = _objectives(document, settings, specs)
@@ -69,7 +79,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str =
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
     warnings = list(dict.fromkeys(document.warnings))
-    return dataclasses.replace(sweep, trainable=given, warnings=warnings)
+    return dataclasses.replace(sweep, trainable=given, warnings=warnings, specs=specs)
 
 
 def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> Settings:

@@ -3,15 +3,19 @@
 import math
 import re
 import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 from trainables.divergence import DEFAULT_FACTOR
 from trainables.errors import hint
 from tuner.config.document import Document
+from tuner.config.methods import SAMPLERS, SCHEDULERS
 
+_TAIL = 0.05
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _LAST_RUNG = 10**12
 _SPELLINGS = {
@@ -34,6 +38,15 @@ def _word(value: Any) -> Any:
     return _SPELLINGS.get(word, word) if word else value
 
 
+def _one_of(names: Collection[str]) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        if not isinstance(word := _word(value), str) or word not in names:
+            raise PydanticCustomError("literal_error", "unknown", {"expected": repr(list(names))})
+        return word
+
+    return check
+
+
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return _not_a_flag(value)
@@ -47,7 +60,8 @@ Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Count = Annotated[Whole, Field(ge=1, le=10**9)]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e9)]
-Method = Literal["grid", "random", "qmc", "tpe", "gp", "cmaes", "nsga2"]
+MethodName = Annotated[str, BeforeValidator(_one_of(SAMPLERS))]
+SchedulerName = Annotated[str, BeforeValidator(_one_of(SCHEDULERS))]
 
 
 class _Section(pydantic.BaseModel):
@@ -77,9 +91,18 @@ class Objective(_Section):
         """`value` with the sign that makes lower better."""
         return value if self.goal == "minimize" else -value
 
+    def summarise(self, curve: Sequence[float]) -> float:
+        """Return a run's value, given this objective at each pass after pass 0."""
+        if self.summary == "best":
+            return min(curve, key=self.loss)
+        if self.summary == "last":
+            return curve[-1]
+        count = len(curve) if self.summary == "mean" else math.ceil(_TAIL * len(curve))
+        return math.fsum(curve[-count:]) / count
+
 
 class EarlyTerminate(_Section):
-    type: Annotated[Literal["hyperband", "median"], BeforeValidator(_word)]
+    type: SchedulerName
     min_iter: Count | None = None
     max_iter: Count | None = None
     s: Annotated[Count, Field(le=64)] | None = None
@@ -153,7 +176,7 @@ class Settings(_Section):
     resumable: bool = False
     metric: Objective | None = None
     metrics: Annotated[list[Objective], Field(min_length=1, max_length=16)] | None = None
-    method: Annotated[Method, BeforeValidator(_word)] = "tpe"
+    method: MethodName = "tpe"
     trials: Count | None = None
     run_cap: Count | None = None
     timeout: Seconds | None = None
@@ -189,6 +212,19 @@ class Settings(_Section):
         if not isinstance(value, list):
             return value
         return [str(item) if isinstance(item, bool) else item for item in value]
+
+
+def values_of(
+    objectives: Sequence[Objective], history: Sequence[Mapping[str, Any]]
+) -> list[float] | None:
+    """Return each objective's value over these rows, or None if one of them has no value."""
+    values = []
+    for objective in objectives:
+        logged = (row.get(objective.name) for row in history if row["pass"])
+        if not (curve := [value for value in logged if isinstance(value, int | float)]):
+            return None
+        values.append(float(objective.summarise(curve)))
+    return values
 
 
 def read_settings(document: Document) -> Settings:

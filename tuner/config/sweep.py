@@ -1,11 +1,13 @@
-"""A validated sweep: plain data, which holds neither the learner nor the dataset."""
+"""A validated sweep: its settings and its search space."""
 
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from trainables import Spec
 from tuner.config.document import Document
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
@@ -24,6 +26,8 @@ class Sweep:
     trainable: Any = None
     """A function or class that was given from Python, which `source` can only name."""
     warnings: Sequence[str] = ()
+    specs: Sequence[Spec] = ()
+    """The learner of each target, as `load` found it. A restored sweep has none."""
 
     @classmethod
     def restore(cls, source: Mapping[str, Any], name: str = "sweep") -> "Sweep":
@@ -42,7 +46,7 @@ class Sweep:
         """Where relative paths start."""
         return Path(self.settings.folder or ".").absolute()
 
-    @property
+    @cached_property
     def objectives(self) -> list[Objective]:
         return self.settings.metrics or [self.settings.metric or Objective()]
 

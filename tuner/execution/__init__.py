@@ -1,1 +1,1 @@
-"""Runs trials: in this process, or in cohorts on Ray Tune."""
+"""Holds only the documented import path of `start_ray`."""

@@ -1,5 +1,6 @@
 """The best configurations, as sweep files that `tuner run` takes or as arguments."""
 
+import contextlib
 import io
 import json
 import shlex
@@ -14,6 +15,7 @@ from tuner.result import Result
 _CARRIED = (
     *("name", "folder", "trainable", "program", "command", "data", "metric", "metrics"),
     *("passes", "seed", "seeds", "divergence", "resources"),
+    *("workdir", "inputs", "isolate", "resumable"),
 )
 
 
@@ -63,10 +65,10 @@ def weights(result: Result) -> bytes:
     from trainables import states
 
     winner, folder = chosen(result)[0], result.stored.folder
-    saved = folder.kept_checkpoint(winner.id) or folder.kept_checkpoint(
-        run_id(winner.number, "winner", winner.seed)
-    )
-    arrays = dict(states.named_arrays(states.from_bytes(saved)["weights"])) if saved else {}
+    arrays = {}
+    for run in (run_id(winner.number, "winner", winner.seed), winner.id):
+        with contextlib.suppress(OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile):
+            arrays = dict(states.named_arrays(states.load(folder.weights(run))["weights"]))
     if not arrays:
         none_kept = result.sweep.settings.keep_checkpoints == 0
         why = "keep_checkpoints is 0" if none_kept else "its trainable saved none, or they are gone"

@@ -14,7 +14,7 @@ def logs(result: Result, trial: int | None) -> str:
         raise InputError(f"{folder} has no trial {trial}. It has {len(result.records)}, from 0.")
     shown = []
     for record in chosen:
-        lines = folder.read_output(record.id).splitlines()
+        lines = [line for run in record.runs for line in folder.read_output(run.id).splitlines()]
         if lines or record.state == "failed" or trial is not None:
             outcome = f"{record.state}: {record.reason}" if record.reason else record.state
             shown.append(f"--- trial {record.number}, {outcome}")

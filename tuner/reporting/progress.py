@@ -6,50 +6,51 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tuner.observer import Observer
-from tuner.records import STATES, Row, Trial
+from tuner.records import STATES, Row, Run, Trial
 from tuner.reporting import summary
 from tuner.reporting.tables import printable
 from tuner.search.ranking import ranked
-from tuner.store import Stored
+from tuner.store import SweepState
 
 _LINES = 4
 _QUIET_SECONDS = 300
 
 
-def choose_progress(shown: bool, *, starts_ray: bool = True) -> Observer:
+def choose_progress(shown: bool, *, announces: bool = True) -> Observer:
     if not shown:
         return Observer()
-    return _Bar(starts_ray) if sys.stderr.isatty() else _Lines(starts_ray)
+    return _Bar(announces) if sys.stderr.isatty() else _Lines(announces)
 
 
 class _Progress(Observer):
-    def __init__(self, starts_ray: bool) -> None:
+    def __init__(self, announces: bool) -> None:
         self._stream = sys.stderr
-        self._starts_ray = starts_ray
+        self._announces = announces
         self._confirming = 0
 
-    def opened(self, stored: Stored) -> None:
-        self._stored = stored
-        self._counts = Counter[str](t.state for t in stored.trials if t.state != "running")
-        self._best = ranked(stored.sweep.objectives, stored.trials)[:1]
+    def opened(self, state: SweepState) -> None:
+        self._state = state
+        self._counts = Counter[str](t.state for t in state.trials if t.state != "running")
+        self._best = ranked(state.sweep.objectives, state.trials)[:1]
         self._confirming = sum(
-            r.phase != "search" and r.state != "running" for r in stored.runs.values()
+            r.phase != "search" and r.state != "running" for r in state.runs.values()
         )
-        if self._starts_ray:
-            self._say(f"Sweep {stored.sweep.name}, in {stored.folder}. Starting Ray.")
+        if self._announces:
+            on_ray = state.session and state.session.engine == "ray"
+            self._say(f"Sweep {state.sweep.name}, in {state.folder}.{' Starting Ray.' * bool(on_ray)}")
 
     def connected(self, dashboard: str | None, workers: int) -> None:
-        sweep, budget = self._stored.sweep, self._stored.budget
+        sweep, budget = self._state.sweep, self._state.budget
         trials = f"{budget} trial{'s' * (budget > 1)}" if budget else "Trials until the timeout"
         on = f", on {workers} worker{'s' * (workers > 1)}" if workers else ""
         self._say(f"{trials} by {sweep.settings.method}{on}.")
         if dashboard:
             self._say(f"Ray dashboard: {dashboard} (log in with the token in ~/.ray/auth_token)")
 
-    def ended(self, run: Trial) -> None:
-        if run.phase == "search":
-            self._counts[run.state] += 1
-            self._best = ranked(self._stored.sweep.objectives, [*self._best, run])[:1]
+    def ended(self, record: Trial | Run) -> None:
+        if isinstance(record, Trial):
+            self._counts[record.state] += 1
+            self._best = ranked(self._state.sweep.objectives, [*self._best, record])[:1]
         else:
             self._confirming += 1
 
@@ -63,10 +64,10 @@ class _Progress(Observer):
             return
 
     def _standing(self) -> str:
-        text = summary.counts({state: self._counts[state] for state in STATES})
+        text = summary.counts({outcome: self._counts[outcome] for outcome in STATES})
         for best in self._best:
             value = best.values and best.values[0]
-            text += f"; best {self._stored.sweep.objective.name} {summary.number(value)}"
+            text += f"; best {self._state.sweep.objective.name} {summary.number(value)}"
         return text
 
 
@@ -78,12 +79,12 @@ class _Lines(_Progress):
         super().connected(dashboard, workers)
         self._said_at = time.monotonic()
 
-    def ended(self, run: Trial) -> None:
-        super().ended(run)
-        done, budget = self._counts.total(), self._stored.budget
+    def ended(self, record: Trial | Run) -> None:
+        super().ended(record)
+        done, budget = self._counts.total(), self._state.budget
         quarter = done * _LINES // budget if budget else 0
-        if run.phase != "search":
-            if run.phase == "confirm" and self._confirming == 1:
+        if record.phase != "search":
+            if record.phase == "confirm" and self._confirming == 1:
                 self._say("Confirming the best on fresh seeds.")
         elif quarter > self._quarter or time.monotonic() - self._said_at > _QUIET_SECONDS:
             self._quarter, self._said_at = quarter, time.monotonic()
@@ -91,11 +92,11 @@ class _Lines(_Progress):
 
 
 class _Bar(_Progress):
-    def __init__(self, starts_ray: bool) -> None:
+    def __init__(self, announces: bool) -> None:
         from rich import progress
         from rich.console import Console
 
-        super().__init__(starts_ray)
+        super().__init__(announces)
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=None),
@@ -113,24 +114,24 @@ class _Bar(_Progress):
     def connected(self, dashboard: str | None, workers: int) -> None:
         super().connected(dashboard, workers)
         self._task = self._bar.add_task(
-            "search", total=self._stored.budget, completed=self._counts.total(), standing=""
+            "search", total=self._state.budget, completed=self._counts.total(), standing=""
         )
         self._bar.start()
 
-    def passes(self, run: Trial, first: int, rows: Sequence[Row]) -> None:
+    def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
         if not self._counts:
-            self._bar.update(self._task, standing=f"trial {run.number} is at pass {run.passes:g}")
+            self._bar.update(self._task, standing=f"trial {record.number} is at pass {record.passes:g}")
 
-    def ended(self, run: Trial) -> None:
-        super().ended(run)
-        standing, confirm = printable(self._standing()), self._stored.sweep.settings.confirm
-        if run.phase == "search" or not confirm:
+    def ended(self, record: Trial | Run) -> None:
+        super().ended(record)
+        standing, confirm = printable(self._standing()), self._state.sweep.settings.confirm
+        if record.phase == "search" or not confirm:
             self._bar.update(self._task, completed=self._counts.total(), standing=standing)
             return
         total = max(self._confirming, (confirm.top + 1) * confirm.seeds)
         self._bar.update(self._task, description="confirm", total=total, completed=self._confirming)
 
-    def closed(self, stored: Stored) -> None:
+    def closed(self, state: SweepState | None) -> None:
         self._bar.stop()
 
     def _say(self, line: str) -> None:

@@ -52,7 +52,7 @@ def ending(result: Result) -> str:
         so_far = counts(result.counts)
         so_far = so_far if stored.running else so_far.replace("running", "unfinished")
         return f"{state} after {done}{of} trials: {so_far}."
-    reason = (stored.ending or {}).get("reason")
+    reason = stored.ending and stored.ending.reason
     if reason == "budget" and stored.budget == sweep.budget and done < (sweep.settings.trials or 0):
         reason = "space"
     why = {
@@ -67,6 +67,8 @@ def ending(result: Result) -> str:
 def verdict(result: Result) -> list[str]:
     """Who won, and how well that holds up."""
     best, sweep = result.best, result.sweep
+    if not sweep.objective.name:
+        return ["The sweep has no `metric`, so there is no winner."]
     if best is None:
         return ["No trial is complete, so there is no winner."]
     if sweep.objectives[1:]:
@@ -75,7 +77,7 @@ def verdict(result: Result) -> list[str]:
     title = "Winner" if result.status == "finished" else "Best so far"
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
     score = f"Search score: {name} {number(best.value)}"
-    floor = result.stored.session.get("floors", {}).get(name)
+    floor = result.stored.session.floors.get(name) if result.stored.session else None
     lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     lines += confirmed(result)
     if isinstance(sweep.settings.trainable, list):
@@ -97,7 +99,7 @@ def confirmed(result: Result) -> list[str]:
     if confirmation is None:
         return []
     lines = []
-    if estimate := confirmation.estimate:
+    if confirmation.seed_matters and (estimate := confirmation.estimate):
         lines.append(
             f"Confirmed: {result.sweep.objective.name} {number(estimate.mean)}, 95% interval "
             f"{number(estimate.low)} to {number(estimate.high)} ({'geometric ' * confirmation.log}"

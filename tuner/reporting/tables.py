@@ -65,6 +65,8 @@ def trials(result: Result, form: str, *, history: bool = False) -> str:
         return "[" + ",\n ".join(lines) + "]\n"
     header, rows = _history(result.records) if history else (result.columns, result.table())
     if form == "table":
+        if result.status != "running" and not history:
+            rows = [[row[0], row[1].replace("running", "unfinished"), *row[2:]] for row in rows]
         return text_table(header, rows) + "\n"
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in (header, *rows))

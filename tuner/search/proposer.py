@@ -1,75 +1,44 @@
-"""Proposes configurations by any method, and never the same one twice."""
+"""Proposes configurations by the sweep's method, and never the same one twice."""
 
+import itertools
+import pkgutil
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from tuner.config import Params, Sweep
+from tuner.config import Params
 from tuner.config.document import canonical
-from tuner.records import Trial
-
-ADAPTIVE_METHODS = ("tpe", "gp", "cmaes", "nsga2")
-_SAMPLER_TRIES = 2
-_DRAWS_BEFORE_LISTING = 50
-_DRAWS_BEFORE_GIVING_UP = 5000
+from tuner.config.methods import SAMPLERS
+from tuner.search.samplers import Sampler
+from tuner.search.samplers.plain import RandomSampler
+from tuner.store import SweepState
 
 
 class Proposer:
-    def __init__(self, sweep: Sweep, earlier: Iterable[Trial] = (), width: int = 1) -> None:
-        """`earlier` holds a resumed sweep's trials; `width` is how many trials run at once."""
-        self._sweep = sweep
-        self._grid = sweep.space.grid()
-        trials = list(earlier)
-        self._seen = {canonical(trial.params) for trial in trials}
-        self._sampler = None
-        if sweep.settings.method not in ("grid", "random") and sweep.space.searched:
-            from tuner.search.optuna_sampler import OptunaSampler
+    """Takes `start_from` first, then the sampler, and random draws when that repeats itself."""
 
-            self._sampler = OptunaSampler(sweep, trials, width)
+    def __init__(self, state: SweepState, width: int = 1) -> None:
+        self._sweep = sweep = state.sweep
+        self._seen = {canonical(trial.params) for trial in state.by_number.values()}
         self._starts = self._start_configurations()
+        method = SAMPLERS[sweep.settings.method if sweep.space.searched else "grid"]
+        self._samplers: list[Sampler] = [pkgutil.resolve_name(method.sampler)(state, width)]
+        if method not in (SAMPLERS["grid"], SAMPLERS["random"]):
+            self._samplers.append(RandomSampler(state, width))
 
-    def ask(self) -> Params | None:
-        """A configuration that has not been proposed before; None if the space is used up."""
-        params = self._first_new(self._starts)
-        if params is None and self._sampler:
-            for _ in range(_SAMPLER_TRIES):
-                proposal = self._sampler.ask()
-                if self._first_new([proposal]) is not None:
-                    return proposal
-                self._sampler.withdraw()
-        if params is None:
-            params = self._first_new(self._fallback())
-        if params is not None and self._sampler:
-            self._sampler.adopt(params)
-        return params
-
-    def tell(self, trial: Trial) -> None:
-        if self._sampler:
-            self._sampler.tell(trial)
-
-    def _first_new(self, candidates: Iterable[Params]) -> Params | None:
-        for params in candidates:
+    def propose(self, number: int) -> Params | None:
+        """Return a configuration for the trial `number`, or None if the space is used up."""
+        sampled = itertools.chain.from_iterable(one.propose(number) for one in self._samplers)
+        for params in itertools.chain(self._starts, sampled):
             if (key := canonical(params)) not in self._seen:
                 self._seen.add(key)
                 return params
         return None
 
+    def exclude(self, params: Params) -> None:
+        """Never propose this configuration, which runs for another reason."""
+        self._seen.add(canonical(params))
+
     def _start_configurations(self) -> Iterator[Params]:
         for index, fixed in enumerate(self._sweep.start_from):
-            yield self._sweep.space.draw(self._rng(f"start {index}"), fixed)
-
-    def _fallback(self) -> Iterator[Params]:
-        """The methods `grid` and `random`, which also step in when a sampler repeats itself."""
-        space = self._sweep.space
-        listed = self._sweep.settings.method == "grid"
-        if not listed:
-            # Seeded by the trial's number, so a resumed sweep draws what it would have drawn.
-            rng = self._rng(len(self._seen))
-            for _ in range(_DRAWS_BEFORE_LISTING if space.countable else _DRAWS_BEFORE_GIVING_UP):
-                yield space.draw(rng)
-        if listed or space.countable:
-            # `yield from` would close the grid along with this generator.
-            for params in self._grid:  # noqa: UP028
-                yield params
-
-    def _rng(self, purpose: object) -> random.Random:
-        return random.Random(f"{self._sweep.settings.seed}/{purpose}")
+            rng = random.Random(f"{self._sweep.settings.seed}/start {index}")
+            yield self._sweep.space.draw(rng, fixed)

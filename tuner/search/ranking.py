@@ -1,33 +1,19 @@
-"""From curves to values, and from values to the best trials."""
+"""Orders trials by their values."""
 
-import math
-import statistics
 from collections.abc import Iterable, Sequence
 
 from tuner.config import Objective
-from tuner.records import Trial
-
-_TAIL = 0.05
+from tuner.records import Record, Trial
 
 
-def summarise(objective: Objective, curve: Sequence[float]) -> float:
-    """A trial's value, from its objective at each pass after pass 0."""
-    if objective.summary == "best":
-        return min(curve, key=objective.loss)
-    if objective.summary == "last":
-        return curve[-1]
-    count = len(curve) if objective.summary == "mean" else math.ceil(_TAIL * len(curve))
-    return statistics.fmean(curve[-count:])
-
-
-def losses(objectives: Sequence[Objective], trial: Trial) -> list[float]:
+def losses(objectives: Sequence[Objective], trial: Record) -> list[float]:
     """The trial's values, each signed so that lower is better."""
     return [o.loss(value) for o, value in zip(objectives, trial.values or (), strict=False)]
 
 
 def ranked(objectives: Sequence[Objective], trials: Iterable[Trial]) -> list[Trial]:
     """The complete trials, best first by the first objective. A tie goes to the earlier."""
-    complete = (trial for trial in trials if trial.state == "complete")
+    complete = (trial for trial in trials if trial.state == "complete" and trial.values)
     return sorted(complete, key=lambda trial: (losses(objectives, trial), trial.number))
 
 

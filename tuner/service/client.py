@@ -11,7 +11,7 @@ import httpx
 from tuner.config import Sweep
 from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
-from tuner.execution.bundle import Bundle
+from tuner.inputs.bundle import Bundle
 from tuner.service.models import ServerFacts, SweepStatus
 
 _TIMEOUT = httpx.Timeout(180, connect=10)

@@ -6,9 +6,9 @@ import sys
 import traceback
 from pathlib import Path
 
-from tuner import api
+from tuner import api, store
+from tuner.driver.placement import SHARING_SWEEPS
 from tuner.errors import Interrupted, TunerError
-from tuner.execution.placement import SHARERS
 from tuner.service.submissions import Home, Submission
 from tuner.store.folder import replace_file
 
@@ -16,7 +16,7 @@ from tuner.store.folder import replace_file
 def main(address: str, path: str, name: str) -> int:
     home = Home(Path(path))
     os.chdir(home.path)  # so that messages call the sweep by its name
-    SHARERS.set(functools.partial(home.sharers, name))
+    SHARING_SWEEPS.set(functools.partial(home.sharers, name))
     error = ""
     try:
         _run(address, home, home.read(name))
@@ -35,6 +35,9 @@ def _run(address: str, home: Home, submission: Submission) -> None:
     name, workers, trials = submission.name, submission.workers, submission.trials
     folder = home.folder(name)
     if folder.holds_sweep():
+        # A job that is started again must not extend again, which would renew `timeout` and `target`.
+        session = store.read(folder, histories=False).session if trials else None
+        trials = None if session and session.time >= submission.queued_at else trials
         api.resume(folder.path, trials=trials, workers=workers, address=address)
         return
     keys = {"name": name, "folder": str(home.files(name) / submission.folder)}

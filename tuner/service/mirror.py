@@ -7,7 +7,7 @@ from pathlib import Path
 from tuner import store
 from tuner.errors import TunerError
 from tuner.observer import Observer
-from tuner.records import Trial
+from tuner.records import Run, Trial
 from tuner.result import Result
 from tuner.service.client import Client, Unanswered
 from tuner.service.models import ACTIVE
@@ -22,11 +22,11 @@ class Mirror:
         self.status = client.status(name)
         self._scratch = tempfile.TemporaryDirectory(prefix="tuner-")
         self._folder = store.Folder(Path(self._scratch.name), label=name)
-        self._follower: store.Follower | None = None
+        self._reader: store.LogReader | None = None
         self._offset = 0
 
-    def update(self) -> list[Trial]:
-        """Returns the runs that have ended since the last call."""
+    def update(self) -> list[Trial | Run]:
+        """Returns the trials and runs that have ended since the last call."""
         # The status first: if it says that the sweep is at rest, the log is whole.
         self.status = self._client.status(self.status.name)
         while lines := self._client.records(self.status.name, self._offset):
@@ -34,20 +34,20 @@ class Mirror:
                 self._offset += log.write(lines)
         if not self._offset:
             return []
-        self._follower = self._follower or store.Follower(self._folder, self._histories)
-        ended = self._follower.update()
-        self._follower.stored.running = self.status.status in ACTIVE
+        self._reader = self._reader or store.LogReader(self._folder, self._histories)
+        ended = self._reader.update()
+        self._reader.state.running = self.status.status in ACTIVE
         return ended
 
     def result(self) -> Result:
         self.update()
-        if not self._follower:
+        if not self._reader:
             raise TunerError(self.status.error or f"{self.status.name} has not started yet.")
-        return as_at_origin(self._follower.stored, self.status.origin)
+        return as_at_origin(self._reader.state, self.status.origin)
 
     def follow(self, display: Observer) -> None:
         """Show the sweep's progress until it is at rest, however long the server is away."""
-        opened: store.Stored | None = None
+        opened: store.SweepState | None = None
         said = ""
         try:
             while True:
@@ -63,8 +63,8 @@ class Mirror:
                 if self.status.status not in ACTIVE:
                     return
                 # An extension's new budget is in the log only once its job has begun.
-                if not opened and self._follower and not self._follower.stored.ending:
-                    display.opened(opened := self._follower.stored)
+                if not opened and self._reader and not self._reader.state.ending:
+                    display.opened(opened := self._reader.state)
                     display.connected(None, 0)
                 time.sleep(_POLL_SECONDS)
         finally:

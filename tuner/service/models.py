@@ -1,10 +1,13 @@
 """What the API sends."""
 
+import contextlib
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from tuner import store
 from tuner.result import Result
+from tuner.store.summary import read_summary
 
 ACTIVE = ("queued", "running")
 
@@ -49,19 +52,12 @@ class Problem(BaseModel):
 
 
 def status_of(result: Result) -> SweepStatus:
-    stored = result.stored
-    return SweepStatus.model_validate(
-        {
-            "name": result.path.name,
-            "status": result.status,
-            "done": len(result.records) - result.counts["running"],
-            "budget": stored.budget,
-            "counts": result.counts,
-            "metric": ", ".join(objective.name for objective in result.sweep.objectives),
-            "best": result.best and result.best.value,
-            "started": stored.provenance.get("created"),
-            "error": stored.ending["reason"]
-            if stored.ending and result.status == "broken"
-            else None,
-        }
-    )
+    return SweepStatus(name=result.path.name, **result.overview())
+
+
+def summarised_status(folder: store.Folder) -> SweepStatus | None:
+    """Return the status of a sweep at rest without reading its log, if its summary is current."""
+    with contextlib.suppress(ValidationError):
+        if figures := read_summary(folder):
+            return SweepStatus.model_validate({**figures, "name": folder.path.name})
+    return None

@@ -7,7 +7,7 @@ from tuner.config import Sweep
 from tuner.result import Result
 
 
-def as_at_origin(stored: store.Stored, origin: str | None) -> Result:
+def as_at_origin(stored: store.SweepState, origin: str | None) -> Result:
     """So that an export names the code and data of whoever submitted them."""
     source = stored.sweep.source
     if origin and "folder" in source:

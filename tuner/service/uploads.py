@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
 from tuner.errors import InputError
-from tuner.execution.bundle import MAX_FILES
+from tuner.inputs.bundle import MAX_FILES
 
 # What zipfile raises for damage, passwords and methods that it lacks.
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)

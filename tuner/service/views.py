@@ -8,7 +8,7 @@ from functools import lru_cache
 from tuner import store
 from tuner.errors import InputError, TunerError
 from tuner.result import Result
-from tuner.service.models import SweepStatus, status_of
+from tuner.service.models import SweepStatus, status_of, summarised_status
 from tuner.service.origins import as_at_origin
 from tuner.service.scheduler import Scheduler
 from tuner.service.submissions import Submission
@@ -17,7 +17,7 @@ from tuner.service.submissions import Submission
 class Views:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._followers: dict[str, store.Follower] = {}
+        self._readers: dict[str, store.LogReader] = {}
         self._statuses: dict[str, tuple[object, SweepStatus]] = {}
         self._reading = threading.Lock()
         self._rendering = threading.Lock()
@@ -66,10 +66,15 @@ class Views:
             return SweepStatus(name=name, status="interrupted")
         with self._reading:
             if name not in self._statuses or self._statuses[name][0] != version:
-                folder = self._scheduler.home.folder(name)
-                follower = self._followers.pop(name, None) or store.Follower(folder, False)
-                follower.update()
-                if follower.stored.running:
-                    self._followers[name] = follower
-                self._statuses[name] = version, status_of(Result(follower.stored))
+                self._statuses[name] = version, self._read_status(name)
             return self._statuses[name][1]
+
+    def _read_status(self, name: str) -> SweepStatus:
+        folder, reader = self._scheduler.home.folder(name), self._readers.pop(name, None)
+        if summarised := summarised_status(folder):
+            return summarised
+        reader = reader or store.LogReader(folder, False)
+        reader.update()
+        if reader.state.running:
+            self._readers[name] = reader
+        return status_of(Result(reader.state))

@@ -1,14 +1,21 @@
-"""The sweep folder. No other package reads or writes it. docs/guarantees.md gives its format."""
+"""The sweep's folder: its log, the state that the log adds up to, and the files of its runs.
+
+docs/guarantees.md gives the format.
+"""
 
 from tuner.store.folder import Folder, all_folders, find
 from tuner.store.lock import is_held, request_stop
-from tuner.store.reader import Follower, Stored, read
-from tuner.store.writer import Writer
+from tuner.store.reader import LogReader, read
+from tuner.store.run_files import RunFiles
+from tuner.store.state import SweepState
+from tuner.store.writer import EventLog, Writer
 
 __all__ = [
+    "EventLog",
     "Folder",
-    "Follower",
-    "Stored",
+    "LogReader",
+    "RunFiles",
+    "SweepState",
     "Writer",
     "all_folders",
     "find",

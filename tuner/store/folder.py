@@ -4,14 +4,14 @@ import contextlib
 import itertools
 import os
 import re
-import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from trainables.errors import hint
 from tuner.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 HOME = Path("sweeps")
 _PIECE_BYTES = 8 << 20
 
@@ -75,19 +75,46 @@ class Folder:
         return self.path / "checkpoints"
 
     @property
-    def ray_log(self) -> Path:
-        return self.path / "logs" / "ray.log"
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
 
     @property
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
     def output(self, run: str) -> Path:
-        return self.path / "logs" / f"trial-{run}.log"
+        return self.logs / f"trial-{run}.log"
+
+    def checkpoint(self, run: str, rows: int) -> Path:
+        """Where an unfinished run's state is saved, after that many rows of its history."""
+        return self.checkpoints / f"{run}@{rows}.npz"
+
+    def weights(self, run: str) -> Path:
+        """Where the weights of a complete run are saved."""
+        return self.checkpoints / f"{run}.npz"
+
+    def run_folder(self, run: str) -> Path:
+        return self.runs / run
+
+    def kept_files(self, seed: int) -> dict[int, Path]:
+        """Return each trial's folder on `seed`: the search's own, or else that of a rerun."""
+        found: dict[int, Path] = {}
+        for path in sorted(self.runs.glob("*")):
+            if match := re.fullmatch(rf"(\d+)(-winner-{seed})?", path.name):
+                found.setdefault(int(match[1]), path)
+        return found
 
     def read_output(self, run: str) -> str:
-        """What `run` printed."""
-        with contextlib.suppress(FileNotFoundError):
+        """Return what `run` printed."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return self.output(run).read_text(errors="replace")
         return ""
 
@@ -102,24 +129,6 @@ class Folder:
 
     def holds_sweep(self) -> bool:
         return self.log.is_file() or self.header.is_file()
-
-    def kept_checkpoint(self, run: str) -> bytes | None:
-        """What was saved when `run` ended, if it is still kept and whole."""
-        return _whole(self.checkpoints / f"{run}.npz")
-
-    def latest_checkpoint(self, run: str, rows: int) -> bytes | None:
-        """The last that the unfinished `run` saved within its first `rows` rows."""
-        saved = [int(p.stem.split("@")[1]) for p in self.checkpoints.glob(f"{run}@*.npz")]
-        for row in sorted((row for row in saved if row <= rows), reverse=True):
-            if content := _whole(self.checkpoints / f"{run}@{row}.npz"):
-                return content
-        return None
-
-
-def _whole(path: Path) -> bytes | None:
-    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return path.read_bytes() if archive.testzip() is None else None
-    return None
 
 
 def all_folders(home: Path = HOME) -> list[Folder]:
@@ -144,13 +153,22 @@ def find(given: str | os.PathLike[str] | None) -> Folder:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Readers, and whoever comes after a crash, see the old file or the new one, whole."""
     path.parent.mkdir(exist_ok=True)
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Give a path to write to, which becomes `path` only if the block succeeds.
+
+    Readers, and whoever comes after a crash or a full disk, see the old file or the whole new one.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        partial.unlink(missing_ok=True)
+        yield partial
+        with partial.open("rb") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:

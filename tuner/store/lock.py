@@ -51,12 +51,13 @@ def request_stop(folder: Folder) -> bool:
     """
     if not is_held(folder):
         return False
-    try:
-        folder.stop_request.touch()
-    except OSError as error:
-        raise TunerError(f"Cannot ask {folder} to stop: {error.strerror}.") from None
     give_up = time.monotonic() + _STOP_SECONDS
     while is_held(folder):
+        # A driver that has just taken the lock deletes an earlier request, so ask until it ends.
+        try:
+            folder.stop_request.touch()
+        except OSError as error:
+            raise TunerError(f"Cannot ask {folder} to stop: {error.strerror}.") from None
         if time.monotonic() > give_up:
             raise TunerError(f"{folder} was asked to stop {_STOP_SECONDS} s ago, and still runs.")
         time.sleep(0.1)

@@ -1,147 +1,132 @@
-"""Writes a sweep folder. Only the driver has one, and only one driver at a time."""
+"""Appends to a sweep's log. A folder has one writer at a time."""
 
 import contextlib
 import errno
-import itertools
 import json
-import math
 import os
-import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
 from tuner.config import Sweep
 from tuner.config.document import to_yaml
-from tuner.errors import TunerError
-from tuner.records import Row, Trial
-from tuner.store import lock
+from tuner.errors import InputError, TunerError
+from tuner.store import events, lock
 from tuner.store.folder import FORMAT, Folder, replace_file
-from tuner.store.reader import OUTCOME_FIELDS, read
+from tuner.store.reader import LogReader
+from tuner.store.state import SweepState
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
+# Losing one of these to a power cut loses no result, so they do not force a sync.
+_UNSYNCED = (events.TrialCreated, events.RunCreated, events.RunAssigned, events.PassesLogged)
 
 
-class Writer:
-    """Records wait in memory until `commit`. `stored` shows them at once, without their passes."""
+class EventLog:
+    """A log that lives in memory, as the state that its events add up to."""
+
+    def __init__(self, state: SweepState) -> None:
+        self.state = state
+
+    @classmethod
+    def in_memory(cls, sweep: Sweep) -> "EventLog":
+        nowhere = Folder(Path(os.devnull), label=sweep.name)
+        return cls(SweepState(nowhere, sweep, {}, sweep.budget))
+
+    def append(self, event: events.Event) -> None:
+        self.state.apply(event)
+
+    def commit(self, *, sync: bool = False) -> None:
+        """Make the appended events durable."""
+
+
+class Writer(EventLog):
+    """The log of a folder. Events wait in memory until `commit`, but `state` shows them at once."""
 
     def __init__(self, folder: Folder, new: tuple[Sweep, dict[str, Any]] | None = None) -> None:
         """Open `folder`, or start in it the sweep and provenance that `new` holds."""
         self.folder = folder
         self._waiting: list[str] = []
         self._must_sync = False
-        with self._disk(), contextlib.ExitStack() as undo:
-            self._lock, last_holder = lock.acquire(folder)
-            undo.callback(lock.release, self._lock)
+        with self._errors_explained(), contextlib.ExitStack() as undo:
+            lock_file, last_holder = lock.acquire(folder)
+            undo.callback(lock.release, lock_file)
+            folder.stop_request.unlink(missing_ok=True)
             if new:
                 self._write_header(*new)
-            self.stored = read(folder)
-            self._rows = {id: len(run.history) for id, run in self.stored.runs.items()}
+            reader = LogReader(folder, histories=False)
+            reader.update()
+            super().__init__(reader.state)
+            if reader.unknown_kinds:
+                raise InputError(f"{self.state.notes[-1]} Upgrade tuner to go on with it.")
+            self._header = reader.header
             self._log = undo.enter_context(folder.log.open("a+b", buffering=0))
             if self._drop_torn_record():
-                self.stored.notes.append(f"{folder.log}: the last record was torn, and is dropped.")
+                self.state.notes.append(f"{folder.log}: the last record was torn, and is dropped.")
             if last_holder:
-                self.stored.notes.append(f"Took over a stale lock: {last_holder} died.")
-            folder.stop_request.unlink(missing_ok=True)
-            folder.ray_log.parent.mkdir(exist_ok=True)
-            self._close = undo.pop_all()
+                self.state.notes.append(f"Took over a stale lock: {last_holder} died.")
+            folder.logs.mkdir(exist_ok=True)
+            self._held = undo.pop_all()
 
     def __enter__(self) -> "Writer":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.folder.stop_request.unlink(missing_ok=True)
-        self._close.close()
+        self.close()
 
-    def start(self, run: Trial) -> Trial:
-        """Returns the record that later events will update."""
-        self._add("start", number=run.number, phase=run.phase, seed=run.seed, params=run.params)
-        self._rows[run.id] = 0
-        return self.stored.runs[run.id]
+    def close(self) -> None:
+        if self.owns_folder():
+            self.folder.stop_request.unlink(missing_ok=True)
+        self._held.close()
 
-    def rows(self, run: str) -> int:
-        """How many rows of history `run` has."""
-        return self._rows[run]
+    def append(self, event: events.Event) -> None:
+        line = events.encode(event)
+        self.state.apply(event)
+        self._waiting.append(line)
+        self._must_sync |= not isinstance(event, _UNSYNCED)
 
-    def passes(self, run: str, first: int, rows: Sequence[Row]) -> None:
-        """`rows` replace the history of `run` from index `first` on."""
-        for keys, alike in itertools.groupby(rows, key=tuple):
-            block = [[_finite(value) for value in row.values()] for row in alike]
-            event = {"event": "passes", "run": run, "from": first, "keys": keys, "rows": block}
-            self._waiting.append(_ENCODER.encode(event))
-            first += len(block)
-        self._rows[run] = first
-        self.stored.runs[run].passes = rows[-1]["pass"]
-
-    def end(self, run: Trial, rows: int, clock: float) -> Trial:
-        outcome = {name: _finite(getattr(run, name)) for name in OUTCOME_FIELDS}
-        self._add("end", run=run.id, **outcome, rows=rows, clock=round(clock, 3))
-        return self.stored.runs[run.id]
-
-    def budget(self, trials: int) -> None:
-        self._add("budget", trials=trials)
-
-    def session(self, **facts: Any) -> None:
-        self._add("session", time=time.time(), **facts)
-
-    def finish(self, status: str, reason: str | None) -> None:
-        self._add("finish", time=time.time(), status=status, reason=reason)
-
-    def commit(self) -> None:
-        """Put the waiting records on disk."""
-        if not self._waiting:
-            return
-        content = memoryview(("\n".join(self._waiting) + "\n").encode())
+    def commit(self, *, sync: bool = False) -> None:
+        """Put the waiting events on disk. With `sync`, passes too survive a power cut."""
+        content = memoryview("".join(f"{line}\n" for line in self._waiting).encode())
         self._waiting.clear()
-        size = self._log.seek(0, os.SEEK_END)
-        with self._disk():
+        with self.writing():
+            if content and self._header["format"] < FORMAT:
+                self._upgrade()
+            size = self._log.seek(0, os.SEEK_END)
             try:
                 while content:
                     content = content[self._log.write(content) :]
-                if self._must_sync:
+                if self._must_sync or sync:
                     os.fsync(self._log.fileno())
             except OSError:
                 self._log.truncate(size)
                 raise
         self._must_sync = False
 
-    def output(self, run: str, text: str) -> None:
-        with self._disk(), self.folder.output(run).open("a", errors="replace") as file:
-            file.write(text)
+    def owns_folder(self) -> bool:
+        """Say whether the folder's path still leads to the log that this writer has open."""
+        try:
+            return os.path.samestat(os.fstat(self._log.fileno()), self.folder.log.stat())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return False
 
-    def checkpoint(self, run: str, content: bytes, rows: int | None = None) -> None:
-        """Save an unfinished run's state after `rows` rows, or else what it leaves at its end."""
-        self._must_sync = True
-        self.commit()
-        path = self.folder.checkpoints / (f"{run}.npz" if rows is None else f"{run}@{rows}.npz")
-        with self._disk():
-            replace_file(path, content)
-        for older in self.folder.checkpoints.glob(f"{run}@*.npz") if rows is not None else ():
-            if older != path:
-                older.unlink()
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Guard a write to the folder, which may have filled up or been replaced by another."""
+        with self._errors_explained():
+            if not self.owns_folder():
+                raise TunerError(
+                    f"{self.folder} was deleted or moved while its sweep ran, so the sweep has "
+                    "ended. If it was moved, run `tuner resume` on its new path."
+                )
+            yield
 
-    def keep_checkpoints(self, runs: Collection[str]) -> None:
-        """Delete all but the final checkpoints of `runs`, and those that unfinished runs need."""
-        self.commit()
-        for path in self.folder.checkpoints.glob("*.npz"):
-            name, midway, _ = path.stem.partition("@")
-            unfinished = name in self.stored.runs and self.stored.runs[name].state == "running"
-            if not (unfinished if midway else name in runs):
-                path.unlink()
+    def open_log(self, name: str) -> TextIO:
+        """Open a file in logs/ for appending."""
+        with self.writing():
+            return (self.folder.logs / name).open("a", errors="replace", buffering=1)
 
-    def open_chatter(self) -> TextIO:
-        """Ray's log, for appending."""
-        with self._disk():
-            return self.folder.ray_log.open("a", errors="replace")
-
-    def best(self, text: str) -> None:
-        with self._disk():
-            replace_file(self.folder.best, text.encode())
-
-    def _add(self, kind: str, **fields: Any) -> None:
-        event = {"event": kind, **fields}
-        self._waiting.append(_ENCODER.encode(event))
-        self._must_sync |= kind != "start"
-        self.stored.apply(event)
+    def replace(self, path: Path, text: str) -> None:
+        with self.writing():
+            replace_file(path, text.encode())
 
     def _write_header(self, sweep: Sweep, provenance: dict[str, Any]) -> None:
         header = {
@@ -150,10 +135,16 @@ class Writer:
             "way_back": os.path.relpath(sweep.folder, self.folder.path.resolve()),
             "provenance": provenance,
         }
-        first = _ENCODER.encode({"event": "sweep", **header})
+        first = json.dumps({"event": "sweep", **header}, separators=(",", ":"))
         replace_file(self.folder.log, f"{first}\n".encode())
         replace_file(self.folder.header, f"{json.dumps(header, indent=2)}\n".encode())
         replace_file(self.folder.path / "sweep.yaml", to_yaml(sweep.source).encode())
+
+    def _upgrade(self) -> None:
+        """Raise the format in meta.json, so that an older tuner refuses the records that follow."""
+        header = {k: v for k, v in self._header.items() if k != "event"} | {"format": FORMAT}
+        replace_file(self.folder.header, f"{json.dumps(header, indent=2)}\n".encode())
+        self._header = header
 
     def _drop_torn_record(self) -> bool:
         size = end = self._log.seek(0, os.SEEK_END)
@@ -167,7 +158,7 @@ class Writer:
         return end < size
 
     @contextlib.contextmanager
-    def _disk(self) -> Iterator[None]:
+    def _errors_explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -177,12 +168,3 @@ class Writer:
                 f"Cannot write to {self.folder}: {cause}. All that was recorded is safe. "
                 f"{'Make room' if full else 'Mend that'}, then run `tuner resume {self.folder}`."
             ) from None
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
-    return value

@@ -55,8 +55,8 @@ def importance(view: View) -> dict[str, float]:
         return {}
     if len({_value(trial, 0) for trial in complete}) < 2:
         return {}
-    from tuner.search.optuna_sampler import quiet
-    from tuner.search.study import as_study
+    from tuner.search.distributions import quiet
+    from tuner.search.optuna_export import as_study
 
     # It uses only the order of complete trials. Given as ranks, pruned and diverged ones count too.
     count = len(view.sweep.objectives)

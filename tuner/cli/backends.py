@@ -1,0 +1,144 @@
+"""The two backends of the commands: sweep folders on this machine, and a server."""
+
+import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from tuner import api, store
+from tuner.cli.arguments import remark, say
+from tuner.errors import InputError, TunerError
+from tuner.reporting import export, logs
+from tuner.reporting.outcome import describe
+from tuner.reporting.progress import choose_progress
+from tuner.result import Result
+from tuner.service.models import ACTIVE, SweepStatus, status_of, summarised_status
+
+if TYPE_CHECKING:
+    from tuner.service.mirror import Mirror
+
+
+def backend(server: str | None) -> "LocalBackend | RemoteBackend":
+    return RemoteBackend(server) if server else LocalBackend()
+
+
+class LocalBackend:
+    name = "./sweeps"
+
+    def result(self, given: str | None, *, histories: bool = False) -> Result:
+        stored = store.read(store.find(given), histories=histories)
+        for note in stored.notes:
+            remark(f"warning: {note}")
+        return Result(stored)
+
+    def status(self, given: str | None) -> str:
+        result = self.result(given)
+        return f"{result.stored.folder}: {result.status}\n{describe(result)}"
+
+    def sweeps(self) -> list[SweepStatus]:
+        found = []
+        for folder in store.all_folders():
+            try:
+                status = summarised_status(folder)
+                found.append(status or status_of(Result(store.read(folder, histories=False))))
+            except InputError as error:
+                remark(str(error))
+        return found
+
+    def logs(self, given: str | None, trial: int | None) -> str:
+        result = self.result(given)
+        if trial is None:
+            where = f"{result.stored.folder}/logs"
+            remark(f"Trials that printed nothing are left out. The engine's own log is in {where}.")
+        return logs.logs(result, trial)
+
+    def weights(self, given: str | None) -> bytes:
+        return export.weights(self.result(given))
+
+    def stop(self, given: str | None) -> None:
+        folder = store.find(given)
+        _say_stopped(str(folder), "", store.request_stop(folder))
+
+
+class RemoteBackend:
+    def __init__(self, url: str) -> None:
+        from tuner.service.client import Client
+
+        self._client = Client(url)
+        self.name = self._client.url
+        self._flag = f" --server {shlex.quote(self.name)}"
+
+    def result(self, given: str | None, *, histories: bool = False) -> Result:
+        return self._mirror(given, histories).result()
+
+    def status(self, given: str | None) -> str:
+        mirror = self._mirror(given)
+        status = mirror.status
+        shown = status.counts and status.status != "queued"
+        parts = [describe(mirror.result(), self._flag) if shown else None, status.error]
+        return "\n".join([f"{status.name}: {status.status}", *filter(None, parts)])
+
+    def sweeps(self) -> list[SweepStatus]:
+        return self._client.sweeps()
+
+    def logs(self, given: str | None, trial: int | None) -> str:
+        return self._client.logs(self._client.name(given), trial)
+
+    def weights(self, given: str | None) -> bytes:
+        return self._client.weights(self._client.name(given))
+
+    def stop(self, given: str | None) -> None:
+        status = self._client.status(self._client.name(given))
+        self._client.stop(status.name)
+        _say_stopped(status.name, self._flag, status.status in ACTIVE)
+
+    def submit(self, file: str, overrides: Mapping[str, Any], workers: int | None) -> str:
+        """Returns the name that the server gave it."""
+        return self._client.submit(
+            api.planned(file, overrides, choose_progress(True)), workers
+        ).name
+
+    def resume(self, given: str | None, trials: int | None, workers: int | None) -> str:
+        name = self._client.name(given)
+        self._client.resume(name, trials, workers)
+        return name
+
+    def follow(self, name: str, detach: bool) -> None:
+        """Ends as the local command would."""
+        target = f"{shlex.quote(name)}{self._flag}"
+        advice = f"To follow it: tuner resume {target}\nTo stop it:   tuner stop {target}"
+        remark(f"Sweep {name} is on {self.name}.")
+        if not self._client.facts().cpus:
+            remark("It waits for a machine to join with `tuner worker`.")
+        if detach:
+            say(name)
+            remark(advice)
+            return
+        try:
+            mirror = self._mirror(name)
+            mirror.follow(choose_progress(True, announces=False))
+        except KeyboardInterrupt:
+            remark(f"\n{name} goes on without this command.\n{advice}")
+            raise typer.Exit(130) from None
+        if mirror.status.error:
+            raise TunerError(mirror.status.error)
+        say(
+            self.status(name) if not mirror.status.counts else describe(mirror.result(), self._flag)
+        )
+        if mirror.status.status != "finished":
+            raise typer.Exit(130)
+        if not mirror.status.counts.get("complete"):
+            raise typer.Exit(1)
+
+    def _mirror(self, given: str | None, histories: bool = False) -> "Mirror":
+        from tuner.service.mirror import Mirror
+
+        return Mirror(self._client, self._client.name(given), histories=histories)
+
+
+def _say_stopped(name: str, flag: str, was_running: bool) -> None:
+    if was_running:
+        say(f"Stopped. To go on: tuner resume {shlex.quote(name)}{flag}")
+    else:
+        remark(f"{name} is not running.")

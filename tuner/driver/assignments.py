@@ -1,0 +1,111 @@
+"""Gives idle workers their next runs."""
+
+import time
+from collections import deque
+
+from tuner import usercode
+from tuner.driver.pool import Worker, WorkerPool
+from tuner.driver.retention import Retention
+from tuner.driver.retries import RetryPolicy
+from tuner.driver.sizing import CohortSizer
+from tuner.records import Run, Trial
+from tuner.store import RunFiles
+from tuner.study.base import BaseStudy, Work, runs_of
+from tuner.worker.messages import Assign, RunOrder
+
+# Other workers may be waiting for a decision while the sampler is asked for a large cohort.
+_PROPOSING_SECONDS = 0.02
+
+
+class Assigner:
+    def __init__(
+        self,
+        study: BaseStudy,
+        pool: WorkerPool,
+        sizer: CohortSizer,
+        files: RunFiles,
+        retention: Retention,
+        retries: RetryPolicy,
+    ) -> None:
+        self._study, self._pool, self._sizer = study, pool, sizer
+        self._files, self._retention, self._retries = files, retention, retries
+        self._built_in = usercode.is_built_in(study.sweep.targets[0])
+        self.tested = any(spec.tested for spec in study.sweep.specs)
+        self._proposed: list[Trial] = []
+        self._wanted = 0
+        """The size of the cohort that is being proposed."""
+        self._alone: deque[Work] = deque()
+
+    @property
+    def waiting(self) -> float:
+        """How many trials and runs could start now, at most."""
+        limits = self._study.limits
+        queued = len(self._alone) + len(self._study.queue) + len(self._proposed)
+        return queued + (0 if limits.reason else limits.trials_left)
+
+    def requeue(self, work: Work) -> None:
+        suspect = any(run.id in self._retries.suspects for run in runs_of(work))
+        (self._alone if suspect else self._study.queue).append(work)
+
+    def fill_workers(self) -> bool:
+        """Assign what there is. Returns True if it has broken off, and should be called again."""
+        for worker in self._pool.idle:
+            self._study.revive()
+            queue = self._study.queue
+            if self._alone:
+                self._assign(worker, [self._alone.popleft()], new=False)
+            elif queue:
+                size = self._sizer.size(len(queue), None)
+                self._assign(worker, [queue.popleft() for _ in range(size)], new=False)
+            elif not self._propose():
+                return True
+            else:
+                proposed, self._proposed = self._proposed, []
+                self._assign(worker, [*proposed], new=True)
+        return bool(self._pool.idle and (self._alone or self._study.queue))
+
+    def _propose(self) -> bool:
+        """Ask for the next cohort's trials, for a moment. Returns True once it is whole."""
+        study, give_up = self._study, time.monotonic() + _PROPOSING_SECONDS
+        if not self._proposed:
+            self._wanted = self._sizer.size(study.limits.trials_left, len(study.state.by_number))
+        while len(self._proposed) < self._wanted and (trial := study.propose()):
+            self._proposed.append(trial)
+            if time.monotonic() > give_up and len(self._proposed) < self._wanted:
+                return False
+        while self._proposed and study.limits.cut_short:
+            study.withdraw(self._proposed.pop())
+        return True
+
+    def _assign(self, worker: Worker, works: list[Work], *, new: bool) -> None:
+        runs, orders = [], []
+        for work in works:
+            if (until := self._study.start(work, worker.host or "")) is not None:
+                # The worker begins with the first trial at once, so the timeout cannot be past.
+                optional = new and bool(runs)
+                runs += (own := runs_of(work))
+                orders += [self._order(run, until, optional=optional) for run in own]
+        if runs:
+            order = Assign(orders, self._retention.kept_losses, self._study.limits.seconds_left)
+            self._pool.assign(worker, runs, order, alone=len(works) == 1)
+
+    def _order(self, run: Run, until: float, *, optional: bool) -> RunOrder:
+        checkpoint, rows = self._files.checkpoint(run.id), self._files.saved_rows(run.id)
+        confirms = self._study.sweep.settings.confirm
+        scored = self.tested and run.phase == "winner" and not confirms
+        # Without a checkpoint, the user's code may still go on from files of its own.
+        history = run.history[:rows] if checkpoint or self._built_in else list(run.history)
+        return RunOrder(
+            run.id,
+            run.params,
+            run.seed,
+            trial=run.number if run.phase == "search" else None,
+            until=until,
+            history=history,
+            checkpoint=checkpoint,
+            trained=self._files.weights(str(run.number)) if scored else None,
+            test=scored or (self.tested and run.phase == "final"),
+            keep_weights=self._retention.weights_policy(run),
+            optional=optional,
+            after_crash=run.id in self._retries.crashed,
+        )

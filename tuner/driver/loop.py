@@ -1,0 +1,198 @@
+"""The driver's one loop: reports come in, the study decides, and orders go out."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from tuner import usercode
+from tuner.driver.assignments import Assigner
+from tuner.driver.checks import SharedFileCheck
+from tuner.driver.forks import PendingForks
+from tuner.driver.notifier import Notifier
+from tuner.driver.pool import Worker, WorkerPool
+from tuner.driver.retention import Retention
+from tuner.driver.retries import RetryPolicy
+from tuner.driver.sizing import CohortSizer
+from tuner.engines.base import Engine
+from tuner.metrics.tracker import Outcome
+from tuner.observer import Observer
+from tuner.records import Run, Trial
+from tuner.search.schedulers import Fork, GoOn, Pause
+from tuner.store import RunFiles, Writer, events
+from tuner.study.base import BaseStudy
+from tuner.worker import messages
+
+SAVE_SECONDS = 10
+"""How long a stop waits for running passes to end, so that their runs can save."""
+_WAIT_SECONDS = 0.1
+_RECOUNT_SECONDS = 2
+
+
+class Driver:
+    def __init__(
+        self,
+        writer: Writer,
+        files: RunFiles,
+        engine: Engine,
+        sizer: CohortSizer,
+        allowed_workers: Callable[[], int],
+        observers: Sequence[Observer],
+    ) -> None:
+        """`allowed_workers` is asked again and again, as machines and other sweeps come and go."""
+        state = writer.state
+        sweep, settings = state.sweep, state.sweep.settings
+        open_ended = not usercode.is_built_in(sweep.targets[0]) and not sweep.specs[0].passes
+        self.study = study = BaseStudy(writer, open_ended=open_ended)
+        study.width = sizer.workers * sizer.largest
+        self._writer, self._files, self._engine = writer, files, engine
+        self._sizer, self._allowed_workers = sizer, allowed_workers
+        self._counted_at = time.monotonic()
+        self._pool = pool = WorkerPool(engine)
+        self._retention = Retention(state, files)
+        self._retries = RetryPolicy(settings.trial_timeout, resumable=settings.resumable)
+        self._assigner = Assigner(study, pool, sizer, files, self._retention, self._retries)
+        self._forks = PendingForks(study, pool, files)
+        self._notifier = Notifier(writer, observers)
+        self._shared_files = SharedFileCheck(self._notifier.warn)
+        self._ended = len(state.ended)
+        self._needs_clean_up = False
+
+    def run(self, must_stop: Callable[[], bool]) -> bool:
+        """Run until nothing is left, which gives True, or until `must_stop` says so."""
+        while not must_stop():
+            if self._is_finished():
+                return True
+            if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+                self._sizer.workers, self._counted_at = self._allowed_workers(), time.monotonic()
+            self._pool.resize(self._sizer.workers, self._assigner.waiting)
+            if not any(worker.host for worker in self._pool.workers.values()):
+                self.study.prepare_sampler()  # The workers are starting meanwhile.
+            has_more_to_assign = self._assigner.fill_workers()
+            self._carry_out_decisions()
+            busy = self._pool.holder or self._assigner.waiting
+            self._take_reports(_WAIT_SECONDS if busy and not has_more_to_assign else 0)
+        return False
+
+    def save_all(self) -> None:
+        """Let every run save and leave its worker, as far as that is possible in good time."""
+        for run in list(self._pool.holder):
+            self._pool.tell_holder(messages.Release(run, save=True))
+        self._carry_out_decisions()
+        give_up = time.monotonic() + SAVE_SECONDS
+        while self._pool.holder and time.monotonic() < give_up:
+            written = self._files.staged_bytes()
+            self._take_reports(_WAIT_SECONDS)
+            if self._files.staged_bytes() != written:  # A large state takes as long as it takes.
+                give_up = max(give_up, time.monotonic() + SAVE_SECONDS)
+
+    def _is_finished(self) -> bool:
+        """When the search has nothing left, queue what comes after it, one stage at a time."""
+        study = self.study
+        if self._pool.holder or self._assigner.waiting:
+            return False
+        study.revive()
+        if not study.queue:
+            study.after_search()
+        if not study.queue:
+            self._carry_out_decisions()
+            if run := self._retention.settle_winner(tested=self._assigner.tested):
+                study.enqueue_run(run)
+            self._needs_clean_up = True
+        self._carry_out_decisions()
+        return not study.queue
+
+    def _take_reports(self, timeout: float) -> None:
+        for number, reports in self._engine.receive(timeout):
+            if worker := self._pool.workers.get(number):
+                for report in reports:
+                    self._on_report(worker, report)
+                worker.reported_at = time.monotonic()
+        self._carry_out_decisions()
+
+    def _carry_out_decisions(self) -> None:
+        """Workers and observers hear of nothing before it is on disk."""
+        for decision in self.study.review():
+            if isinstance(decision, Fork):
+                self._forks.request(decision)
+                continue
+            for run in decision.trial.runs:
+                if isinstance(decision, GoOn):
+                    self._pool.tell_holder(messages.Continue(run.id, decision.until))
+                else:
+                    self._pool.tell_holder(messages.Release(run.id, isinstance(decision, Pause)))
+        self._writer.commit()
+        self._pool.send_orders()
+        ended = self._writer.state.ended[self._ended :]
+        self._ended += len(ended)
+        for record in ended:
+            self._sizer.observe(record.seconds)
+        self._retention.on_ended(ended)
+        if ended or self._needs_clean_up:
+            self._retention.clean_up(self._pool.holder)
+            self._needs_clean_up = False
+        self._notifier.deliver(ended)
+
+    def _on_report(self, worker: Worker, report: messages.Report) -> None:
+        match report:
+            case messages.Passes():
+                if (run := worker.runs[report.run]).state == "running":
+                    self.study.record(run, report.first, report.rows, report.seconds)
+            case messages.Finished():
+                self._on_finished(self._pool.release(report.run), report)
+            case messages.Output():
+                self._files.add_output(report.runs, report.text)
+            case messages.Saved():
+                self._on_saved(worker.runs[report.run], report)
+            case messages.FileRequest():
+                content = getattr(self._files, report.method)(*report.arguments)
+                self._pool.tell(worker, messages.Answer(content))
+            case messages.Unaligned():
+                if (run := worker.runs[report.run]).state == "running":
+                    self._writer.append(events.RunUnaligned(run.id))
+                    self._notifier.on_unaligned(run)
+            case messages.Notice():
+                self._notifier.note(report.text)
+            case messages.Ready():
+                self._pool.on_ready(worker, report.host)
+            case messages.Lost():
+                self._on_lost(worker, report)
+            case messages.WriteFailed():
+                with self._writer.writing():
+                    raise report.error
+
+    def _on_saved(self, run: Run, saved: messages.Saved) -> None:
+        if saved.folder:
+            self._files.store_folder(run.id, saved.folder)
+        if saved.checkpoint and run.state == "running":
+            self._files.store_checkpoint(run.id, saved.rows, saved.checkpoint)
+        elif saved.checkpoint:
+            self._files.discard(saved.checkpoint)
+        self._forks.on_saved(run.id)
+
+    def _on_finished(self, run: Run, report: messages.Finished) -> None:
+        # The files go first, so that a run which the log shows as ended has all that it left.
+        if report.folder:
+            self._files.store_folder(run.id, report.folder)
+        if report.weights:
+            self._files.store_weights(run.id, report.weights)
+        self._shared_files.on_finished(run, report.written)
+        if report.handed_back == "cohort failed":
+            self._retries.suspects.add(run.id)
+        if report.handed_back != "timeout":
+            self._release(run, report.outcome, has_files=report.has_files)
+        elif isinstance(trial := self.study.release(run), Trial):
+            self.study.withdraw(trial)
+
+    def _on_lost(self, worker: Worker, lost: messages.Lost) -> None:
+        for run in self._pool.on_lost(worker, lost):
+            reason = self._retries.on_lost(run, worker, lost.cause, self._files.saved_rows(run.id))
+            self._release(run, Outcome("failed", reason) if reason else None, has_files=True)
+
+    def _release(self, run: Run, outcome: Outcome | None, *, has_files: bool) -> None:
+        if has_files:
+            self._files.note_folder(run.id)
+        self._needs_clean_up |= has_files
+        if outcome and run.state == "running":
+            self.study.end(run, outcome)
+        if work := self.study.release(run):
+            self._assigner.requeue(work)
+        self._forks.on_saved(run.id)

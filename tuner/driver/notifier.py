@@ -1,0 +1,65 @@
+"""Tells the observers what has happened, once it is on disk."""
+
+from collections.abc import Sequence
+
+from tuner import usercode
+from tuner.driver.checks import FirstFailuresCheck, LoggingRateCheck
+from tuner.observer import Observer
+from tuner.records import Row, Run, Trial
+from tuner.store import Writer, events
+
+_MAX_NOTES = 20
+
+
+class Notifier:
+    def __init__(self, writer: Writer, observers: Sequence[Observer]) -> None:
+        self._writer, self._observers, state = writer, observers, writer.state
+        self._sweep = sweep = state.sweep
+        self._rows: list[tuple[Trial | Run, int, Sequence[Row]]] = []
+        self._noted: set[str] = set()
+        self._failures = FirstFailuresCheck(state)
+        counts_passes = sweep.settings.early_terminate or sweep.settings.passes
+        self._rates = LoggingRateCheck(self.warn if counts_passes else self.note)
+        self._checks_rates = not (sweep.objective.step or usercode.is_built_in(sweep.targets[0]))
+        state.on_rows = lambda *change: self._rows.append(change)
+
+    def deliver(self, ended: Sequence[Trial | Run]) -> None:
+        """Pass on the new rows, and then these outcomes. Raises if the first trials all fail."""
+        changes, self._rows = self._rows, []
+        for record, first, rows in changes:
+            if self._checks_rates and isinstance(record, Trial):
+                self._rates.on_rows(record, rows)
+            for observer in self._observers:
+                observer.passes(record, first, rows)
+        for record in ended:
+            for observer in self._observers:
+                observer.ended(record)
+        for record in ended:
+            if isinstance(record, Trial):
+                self._failures.on_ended(record)
+
+    def note(self, text: str) -> None:
+        """Show the text now, unless it has been shown already."""
+        if text not in self._noted and len(self._noted) < _MAX_NOTES:
+            self._noted.add(text)
+            for observer in self._observers:
+                observer.note(text)
+
+    def warn(self, text: str) -> None:
+        """Show a reason to doubt the ranking, and keep it for every later summary."""
+        known = self._writer.state.warnings
+        if text not in known and len(known) < _MAX_NOTES:
+            self._writer.append(events.Warned(text))
+            self.note(text)
+
+    def on_unaligned(self, run: Run) -> None:
+        """Its last value is sound either way, but other summaries need its whole curve."""
+        text = (
+            f"Run {run.id} was started again and did not repeat its first value, so it may have "
+            "resumed from files of its own. Its curve may lack its start, and it takes no part in "
+            "early termination. Log `epoch` or `step` beside the objective to settle that."
+        )
+        if self._sweep.settings.passes or any(o.summary != "last" for o in self._sweep.objectives):
+            self.warn(text)
+        elif self._sweep.settings.early_terminate:
+            self.note(text)

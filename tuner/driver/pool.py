@@ -1,0 +1,99 @@
+"""Keeps track of the workers, and of the runs that each one holds."""
+
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tuner.engines.base import Engine
+from tuner.errors import TunerError
+from tuner.records import Run
+from tuner.version import __version__
+from tuner.worker.messages import Assign, Continue, Lost, Order, Release, Save
+
+_MAX_FAILED_STARTS = 3
+# A new worker takes seconds to start, and confirmation or a revived trial may need this one soon.
+_IDLE_SECONDS = 10
+
+
+@dataclass
+class Worker:
+    number: int
+    host: str | None = None
+    """None until the worker is ready."""
+    runs: dict[str, Run] = field(default_factory=dict)
+    alone: bool = False
+    """It was given a single trial, so that trial is to blame if it dies."""
+    reported_at: float = field(default_factory=time.monotonic)
+
+
+class WorkerPool:
+    """Orders wait here until `send_orders`, so that the log can be committed first."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.workers: dict[int, Worker] = {}
+        self.holder: dict[str, Worker] = {}
+        """The worker of each run that is assigned."""
+        self._engine = engine
+        self._numbers = itertools.count()
+        self._orders: dict[int, list[Order]] = defaultdict(list)
+        self._failed_starts = 0
+
+    @property
+    def idle(self) -> list[Worker]:
+        return [worker for worker in self.workers.values() if worker.host and not worker.runs]
+
+    def resize(self, allowed: int, waiting: float) -> None:
+        """Have enough workers for the `waiting` trials, but no more than are `allowed`."""
+        busy = sum(bool(worker.runs) for worker in self.workers.values())
+        for worker in self.idle:
+            unneeded = not waiting and time.monotonic() - worker.reported_at > _IDLE_SECONDS
+            if unneeded or sum(bool(one.host) for one in self.workers.values()) > allowed:
+                del self.workers[worker.number]
+                self._orders.pop(worker.number, None)
+                self._engine.remove_worker(worker.number)
+        while len(self.workers) < min(allowed, busy + waiting):
+            number = next(self._numbers)
+            self.workers[number] = Worker(number)
+            self._engine.add_worker(number)
+
+    def on_ready(self, worker: Worker, host: str) -> None:
+        worker.host, self._failed_starts = host, 0
+
+    def on_lost(self, worker: Worker, lost: Lost) -> Sequence[Run]:
+        """Forget the worker, and return its runs. Raises `TunerError` if workers cannot start."""
+        del self.workers[worker.number]
+        self._orders.pop(worker.number, None)
+        self._failed_starts += worker.host is None
+        if worker.host is None and (lost.fatal or self._failed_starts >= _MAX_FAILED_STARTS):
+            raise TunerError(
+                f"A worker could not start: {lost.cause}\nEvery machine needs tuner {__version__}, "
+                "with the same Ray and Python. Mend that, then run `tuner resume`."
+            )
+        return [self.release(run) for run in list(worker.runs)]
+
+    def assign(self, worker: Worker, runs: Sequence[Run], order: Assign, *, alone: bool) -> None:
+        worker.runs, worker.alone = {run.id: run for run in runs}, alone
+        worker.reported_at = time.monotonic()
+        self.holder.update(dict.fromkeys(worker.runs, worker))
+        self.tell(worker, order)
+
+    def release(self, run: str) -> Run:
+        return self.holder.pop(run).runs.pop(run)
+
+    def tell(self, worker: Worker, order: Order) -> None:
+        self._orders[worker.number].append(order)
+
+    def tell_holder(self, order: Continue | Release | Save) -> None:
+        """Pass the order on to the worker that holds its run, if one does."""
+        if worker := self.holder.get(order.run):
+            self.tell(worker, order)
+
+    def send_orders(self) -> None:
+        if orders := self._orders:
+            self._orders = defaultdict(list)
+            # A cohort moves as soon as one member may, so those that must leave it hear first.
+            for own in orders.values():
+                own.sort(key=lambda order: isinstance(order, Continue))
+            self._engine.send(orders)

@@ -1,0 +1,91 @@
+"""Decides whose weights and files stay on disk, and makes sure that the winner has its own."""
+
+import bisect
+import itertools
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from tuner.records import Run, Trial, run_id
+from tuner.result import Result
+from tuner.search.confirmation import distinct_leaders
+from tuner.search.ranking import losses, pareto_front, ranked
+from tuner.store import RunFiles, SweepState
+
+
+class Retention:
+    def __init__(self, state: SweepState, files: RunFiles) -> None:
+        self._state, self._files = state, files
+        self._settings, self._objectives = state.sweep.settings, state.sweep.objectives
+        self._leaders = ranked(self._objectives, state.trials)
+        """The complete trials, best first."""
+        self._winner: Trial | None = None
+
+    @property
+    def kept_losses(self) -> list[float]:
+        best = self._leaders[: self._settings.keep_checkpoints]
+        return [losses(self._objectives, trial)[0] for trial in best]
+
+    def weights_policy(self, run: Run) -> Literal["never", "if good", "always"]:
+        """A worker can tell how good a trial is only if it has a single seed."""
+        if run.phase == "search" and run.id == str(run.number):
+            return "always" if self._state.by_number[run.number].runs[1:] else "if good"
+        return "always" if run.phase == "winner" else "never"
+
+    def on_ended(self, records: Iterable[Trial | Run]) -> None:
+        for record in records:
+            if isinstance(record, Trial) and record.state == "complete" and record.values:
+                key = lambda trial: (losses(self._objectives, trial), trial.number)  # noqa: E731
+                bisect.insort(self._leaders, record, key=key)
+            for run in record.runs if isinstance(record, Trial) else [record]:
+                self._files.drop_checkpoint(run.id)
+
+    def clean_up(self, assigned: Collection[str]) -> None:
+        """Delete what is no longer worth keeping, except the files of the `assigned` runs."""
+        best = self._best(self._settings.keep_checkpoints)
+        self._files.keep_weights(lambda run: self._is_kept(run, best))
+        if not (folders := self._files.with_files - set(assigned)) or self._keeps_all_files:
+            return
+        best = self._best(int(self._settings.keep_files))
+        if self._objectives[1:]:
+            best.update(trial.number for trial in pareto_front(self._objectives, self._leaders))
+        elif (confirm := self._settings.confirm) and not self._winner:
+            candidates = distinct_leaders(self._state.sweep, self._leaders)
+            best.update(trial.number for trial in itertools.islice(candidates, confirm.top))
+        for run in folders:
+            if not self._is_kept(run, best):
+                self._files.drop_folder(run)
+
+    def settle_winner(self, *, tested: bool) -> Run | None:
+        """Note who has won. Returns a run if the winner lacks its weights, files or test score."""
+        result = Result(self._state)
+        if self._winner or not (winner := result.best):
+            return None
+        self._winner = winner
+        id = run_id(winner.number, "winner", winner.seed)
+        again = Run(winner.number, winner.params, winner.seed, "winner", id=id)
+        ids = {winner.id, id}
+        others = {trial.id for trial in self._leaders}
+        lacks = [
+            kept & others and not kept & ids
+            for kept in (self._files.with_weights, self._files.with_files)
+        ]
+        lacks_test = tested and not result.confirmation and not result.test
+        return again if any(lacks) or lacks_test else None
+
+    @property
+    def _keeps_all_files(self) -> bool:
+        """With no objective there are no best trials, and the files are the only result."""
+        return self._settings.keep_files == "all" or not self._objectives[0].name
+
+    def _best(self, count: int) -> set[int]:
+        numbers = [trial.number for trial in self._leaders[:count]]
+        if self._winner and count and self._winner.number not in numbers:
+            numbers[-1] = self._winner.number
+        return set(numbers)
+
+    def _is_kept(self, id: str, best: Collection[int]) -> bool:
+        if (run := self._state.runs.get(id)) is None:
+            return False
+        if run.state == "running" or (run.phase == "search" and run.number in self._state.unfinished):
+            return True
+        return run.phase in ("search", "winner") and run.number in best

@@ -1,0 +1,171 @@
+"""One session of a sweep, from an open folder to the record that says how it ended."""
+
+import contextlib
+import dataclasses
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from tuner.driver.loop import Driver
+from tuner.driver.placement import Capacity, place
+from tuner.engines.base import Engine
+from tuner.errors import InputError, TunerError
+from tuner.inputs.sweep_inputs import SweepInputs
+from tuner.observer import Observer
+from tuner.store import RunFiles, Writer, events, migration
+from tuner.worker.messages import WorkerSetup
+
+EngineName = Literal["ray", "local"]
+EngineOpener = Callable[[], contextlib.AbstractContextManager[Engine]]
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    engine: str = "ray"
+    workers: int | None = None
+    address: str | None = None
+    dashboard: bool = True
+
+    def __post_init__(self) -> None:
+        if self.engine not in get_args(EngineName):
+            raise InputError(f"engine must be ray or local, not {self.engine!r}.")
+        if self.address and self.engine == "local":
+            raise InputError("--address names a Ray cluster, so it cannot go with --engine local.")
+
+
+def run_session(
+    writer: Writer,
+    inputs: SweepInputs,
+    observers: Sequence[Observer],
+    options: EngineOptions,
+    open_engine: EngineOpener | None = None,
+    must_stop: Callable[[], bool] = lambda: False,
+) -> None:
+    """Run what the sweep still lacks. The log's last record then says how that ended."""
+    state, driver = writer.state, None
+    state.sweep = dataclasses.replace(
+        state.sweep, trainable=inputs.sweep.trainable, specs=inputs.sweep.specs
+    )
+    floors, repairs = dict(getattr(inputs.data, "floors", {})), sorted(state.lost_runs)
+    writer.append(
+        events.SessionStarted(time.time(), options.workers, options.engine, floors, repairs)
+    )
+    for observer in observers:
+        observer.opened(state)
+    writer.commit()
+
+    def note(message: str) -> None:
+        for observer in observers:
+            observer.note(message)
+
+    def finish(status: str, reason: str | None) -> None:
+        clock = round(driver.study.limits.clock, 3) if driver else None
+        writer.append(events.SessionEnded(time.time(), status, reason, clock))
+        writer.commit()
+
+    try:
+        with contextlib.ExitStack() as stack:
+            signalled = stack.enter_context(_signals_noted())
+            files = stack.enter_context(contextlib.closing(RunFiles(writer)))
+            migration.split_seeds(writer, files)
+            engine = stack.enter_context(
+                open_engine() if open_engine else _open_engine(writer, options, note)
+            )
+            driver = _connect(writer, files, engine, inputs, observers, options.workers)
+            if driver.run(lambda: signalled() or writer.folder.stop_request.exists() or must_stop()):
+                finish("finished", driver.study.limits.reason)
+            else:
+                driver.save_all()
+                finish("interrupted", None)
+    except KeyboardInterrupt:
+        with contextlib.suppress(TunerError):
+            finish("interrupted", None)
+    except Exception as error:
+        broken = error if isinstance(error, TunerError) else _unexpected(error, writer)
+        with contextlib.suppress(TunerError):
+            finish("broken", str(broken))
+        if broken is error:
+            raise
+        raise broken from error
+
+
+def _connect(
+    writer: Writer,
+    files: RunFiles,
+    engine: Engine,
+    inputs: SweepInputs,
+    observers: Sequence[Observer],
+    workers: int | None,
+) -> Driver:
+    sweep, budget = writer.state.sweep, writer.state.budget
+    request, sizer = place(sweep, inputs.data, budget, workers, Capacity(engine.nodes()))
+    setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
+    engine.start(setup, inputs.release_data(), request)
+    for observer in observers:
+        observer.connected(engine.dashboard, sizer.workers)
+
+    def allowed_workers() -> int:
+        return Capacity(engine.nodes()).share(request, workers)
+
+    return Driver(writer, files, engine, sizer, allowed_workers, observers)
+
+
+@contextlib.contextmanager
+def _open_engine(
+    writer: Writer, options: EngineOptions, note: Callable[[str], None]
+) -> Iterator[Engine]:
+    sweep = writer.state.sweep
+    log = writer.open_log("workers.log" if options.engine == "local" else "ray.log")
+    with contextlib.ExitStack() as stack:
+        stack.callback(_close_quietly, log.close)
+        if options.engine == "local":
+            from tuner.engines.local.engine import LocalEngine
+
+            asked = bool(sweep.settings.resources and sweep.settings.resources.gpu)
+            yield stack.enter_context(LocalEngine(log, asked_for_gpus=asked))
+        else:
+            from tuner.engines.ray.opening import ray_engine
+
+            folder, address, dashboard = writer.folder.path, options.address, options.dashboard
+            yield stack.enter_context(
+                ray_engine(sweep, folder, log, note, address=address, dashboard=dashboard)
+            )
+
+
+def _close_quietly(close: Callable[[], None]) -> None:
+    with contextlib.suppress(OSError):
+        close()
+
+
+def _unexpected(error: Exception, writer: Writer) -> TunerError:
+    where = ""
+    with contextlib.suppress(TunerError, OSError), writer.open_log("driver.log") as log:
+        traceback.print_exception(error, file=log)
+        where = f" Its traceback is in {writer.folder}/logs/driver.log."
+    return TunerError(f"The driver met an unexpected {type(error).__name__}: {error}.{where}")
+
+
+@contextlib.contextmanager
+def _signals_noted() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C, SIGTERM or SIGHUP asks the sweep to stop. A second Ctrl-C stops waiting for it."""
+    caught: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        caught.append(number)
+        if caught.count(signal.SIGINT) > 1:
+            raise KeyboardInterrupt
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks to outlive the terminal.
+        numbers.append(signal.SIGHUP)
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handle) for number in numbers if in_main}
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

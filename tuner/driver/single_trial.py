@@ -1,0 +1,91 @@
+"""Runs one trial in this process, with no engine and no sweep folder."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tuner.config import Params, Sweep
+from tuner.config.space import Dimension
+from tuner.environment import threads_capped
+from tuner.errors import TunerError
+from tuner.inputs.sweep_inputs import SweepInputs
+from tuner.records import Trial
+from tuner.store import EventLog
+from tuner.study.base import BaseStudy
+from tuner.worker import messages
+from tuner.worker.executor import Executor
+from tuner.worker.files import SharedFiles
+
+
+def default_params(sweep: Sweep) -> Params:
+    """A searched parameter takes the learner's default, or else the middle of its range."""
+    constants = {d.name: d.domain.middle() for d in sweep.space.dimensions if not d.searched}
+    spec = sweep.specs[0]
+    preset = {"preset": constants["preset"]} if spec.presets and "preset" in constants else {}
+    defaults = {"trainable": spec.name} if sweep.specs[1:] else {}
+    defaults |= spec.resolve(preset)
+
+    def choose(dimension: Dimension) -> Any:
+        if dimension.searched and dimension.name in defaults:
+            return defaults[dimension.name]
+        return dimension.domain.middle()
+
+    return sweep.space.build(choose)
+
+
+def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) -> Trial:
+    """Return the trial with its history. What it prints goes to standard error."""
+    sweep, resources = inputs.sweep, inputs.sweep.settings.resources
+    study = BaseStudy(EventLog.in_memory(sweep), open_ended=False)
+    trial = study.add_trial(params)
+    root = Path(tempfile.mkdtemp(prefix="tuner-run-"))
+    setup = messages.WorkerSetup.of(sweep, root, ".", saves=False)
+    with contextlib.ExitStack() as stack:
+        stack.callback(_tidy_up, root, trial)
+        stack.enter_context(threads_capped(resources.cpu if resources else 1))
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        device = "cuda" if _uses_gpu(sweep) else "cpu"
+        executor = Executor(setup, SharedFiles(root, "."), device, specs=sweep.specs)
+        stack.callback(executor.close)
+        executor.context.data = inputs.data
+        orders = [messages.RunOrder(run.id, params, run.seed, trial.number) for run in trial.runs]
+        executor.handle([messages.Assign(orders)])
+        while trial.state == "running":
+            for report in executor.advance():
+                _record(study, report, note)
+    return trial
+
+
+def _record(study: BaseStudy, report: messages.Report, note: Callable[[str], None]) -> None:
+    if isinstance(report, messages.Notice):
+        note(report.text)
+    elif isinstance(report, messages.WriteFailed):
+        raise TunerError(f"Cannot write to {report.error.filename}: {report.error.strerror}.")
+    elif isinstance(report, messages.Passes | messages.Finished):
+        if (run := study.state.runs[report.run]).state != "running":
+            return
+        if isinstance(report, messages.Passes):
+            study.record(run, report.first, report.rows, report.seconds)
+        elif report.outcome:
+            study.end(run, report.outcome)
+
+
+def _tidy_up(root: Path, trial: Trial) -> None:
+    """Leave the temporary folder only if the trial has written files into it."""
+    folder = root / "runs" / trial.id
+    trial.path = folder if folder.is_dir() else None
+    for empty in (root / "runs", root):
+        with contextlib.suppress(OSError):
+            empty.rmdir()
+
+
+def _uses_gpu(sweep: Sweep) -> bool:
+    resources = sweep.settings.resources
+    if not (resources.gpu if resources else sweep.specs[0].gpu_from == 1):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,58 @@
+"""Decides how many trials a worker is given at once."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+from tuner.config import Sweep
+from tuner.config.methods import SAMPLERS
+
+# A sampler gets about this many rounds of results from each worker. With four, TPE's best is worse.
+_ROUNDS = 8
+_SMALLEST_ADAPTIVE = 5
+# Each assignment costs a round trip and a sync of the log, so short trials go in packs this long.
+_PACK_SECONDS = 0.5
+_LARGEST_PACK = 128
+
+
+@dataclass
+class CohortSizer:
+    sweep: Sweep
+    budget: int | None
+    workers: int
+    kernel: int | None
+    """The largest useful cohort of a learner that has cohorts. Other trials run one by one."""
+    _recent: deque[float] = field(default_factory=lambda: deque(maxlen=32))
+
+    def observe(self, seconds: float) -> None:
+        self._recent.append(seconds)
+
+    @property
+    def largest(self) -> int:
+        """The size that a kernel's cohorts grow to."""
+        if self.budget is None:
+            return self.kernel or 1
+        share = self.workers * (_ROUNDS if self._adaptive else 1)
+        return min(self.kernel or 1, math.ceil(self.budget / share))
+
+    def size(self, left: float, started: int | None) -> int:
+        """Size the next cohort. `started` counts the trials so far, if a sampler is asked."""
+        size = self.kernel or self._pack()
+        if started is not None and self._adaptive:
+            # Early results teach the most, so cohorts start small.
+            size = min(size, max(_SMALLEST_ADAPTIVE, started // (2 * self.workers)))
+            size = min(size, math.ceil((self.budget or 10**9) / (_ROUNDS * self.workers)))
+        # The last cohorts shrink so that workers end together, but each costs a pass over the data.
+        least = 1 if started is None else self.largest // 2
+        return max(1, math.ceil(min(size, left, max(least, left / self.workers))))
+
+    @property
+    def _adaptive(self) -> bool:
+        return SAMPLERS[self.sweep.settings.method].learns
+
+    def _pack(self) -> int:
+        """Timing decides this, so it must not decide which trials a lone worker runs."""
+        repeatable = self.workers == 1 and self._adaptive
+        if repeatable or not self._recent or self.sweep.objective.target is not None:
+            return 1
+        return max(1, int(min(_LARGEST_PACK, _PACK_SECONDS / max(*self._recent, 1e-6))))

@@ -1,0 +1,1 @@
+"""The engine whose workers are plain processes on this machine."""

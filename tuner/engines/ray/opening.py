@@ -1,0 +1,90 @@
+"""Starts or joins Ray for one sweep, and keeps Ray's talk out of the user's terminal."""
+
+import contextlib
+import importlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TextIO
+
+from tuner.config import Sweep
+from tuner.config.methods import SAMPLERS
+from tuner.engines.base import Engine
+from tuner.engines.ray.cluster import is_connected, start_ray
+from tuner.inputs.code_upload import CodeUpload
+
+
+@contextlib.contextmanager
+def ray_engine(
+    sweep: Sweep,
+    folder: Path,
+    log: TextIO,
+    note: Callable[[str], None],
+    *,
+    address: str | None,
+    dashboard: bool,
+) -> Iterator[Engine]:
+    """While the engine is open, whatever Ray prints goes to `log`."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(_Forgiving(log)))
+        stack.enter_context(contextlib.redirect_stderr(_Forgiving(log)))
+        archive = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "files.zip")
+        joins = address not in (None, "", "local") and not is_connected()
+        upload = CodeUpload.pack(sweep, archive, note) if joins else None
+        needed = ["tuner.engines.ray.engine", SAMPLERS[sweep.settings.method].sampler]
+        with _descriptors_to(log):
+            cluster = start_ray(
+                address,
+                {"job_name": sweep.name, "folder": str(folder)},
+                dashboard_on_demand=True,
+                meanwhile=lambda: _import(needed),  # Ray's start is mostly a wait.
+                include_dashboard=None if dashboard else False,
+                runtime_env={"working_dir": str(archive)} if upload else None,
+            )
+        stack.enter_context(cluster)
+        from tuner.engines.ray.engine import RayEngine
+
+        title = "_".join(spec.name for spec in sweep.specs)
+        yield stack.enter_context(RayEngine(cluster.dashboard, upload, title))
+
+
+def _import(paths: Sequence[str]) -> None:
+    for path in paths:
+        importlib.import_module(path.partition(":")[0])
+
+
+class _Forgiving:
+    """A stream whose failures are ignored, since Ray's log is not worth stopping a sweep for."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError, ValueError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            self._stream.flush()
+
+    def isatty(self) -> bool:
+        return False
+
+    def fileno(self) -> int:
+        return 2  # Ray hands this to faulthandler, which outlasts the log.
+
+
+@contextlib.contextmanager
+def _descriptors_to(log: TextIO) -> Iterator[None]:
+    """Catch Ray's native code too, and keep its processes from holding the user's pipes open."""
+    real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    try:
+        for descriptor in real:
+            os.dup2(log.fileno(), descriptor)
+        yield
+    finally:
+        for descriptor, copy in real.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)

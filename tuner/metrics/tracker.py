@@ -1,0 +1,130 @@
+"""Follows one run's metrics, and says when and how the run has ended."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trainables import Metrics
+from trainables.divergence import why_diverged
+from trainables.errors import hint
+from tuner.config import Objective, Sweep
+from tuner.config.settings import values_of
+from tuner.metrics.rows import as_row, finite
+from tuner.records import Row, State, scalars
+
+_NAMES_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class TrackingRules:
+    objectives: Sequence[Objective]
+    divergence_factor: float | None
+    grace: int
+    """How many values that are not finite may come before an objective's first finite one."""
+
+    @classmethod
+    def of(cls, sweep: Sweep, *, built_in: bool) -> "TrackingRules":
+        divergence = sweep.settings.divergence
+        return cls(sweep.objectives, divergence.factor, 0 if built_in else divergence.grace)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    reason: str | None = None
+    test: dict[str, float] | None = None
+    seconds: float | None = None
+
+
+class MetricTracker:
+    def __init__(self, rules: TrackingRules, passes: float, history: Sequence[Row] = ()) -> None:
+        """The run may do `passes` passes, and goes on after the rows in `history`."""
+        self._rules = rules
+        self._max_passes = passes
+        self._objectives = [objective for objective in rules.objectives if objective.name]
+        self._axis = rules.objectives[0].step
+        self._firsts: dict[str, float] = {}
+        self._excused = {objective.name: 0 for objective in self._objectives}
+        self._names: dict[str, None] = {}
+        self._logs_steps = bool(history)
+        self.history: list[Row] = []
+        self.passes: float = 0
+        self.step: float = 0
+        self.diverged: str | None = None
+        self.done = False
+        """The learner has said that it is done, or it has done all its passes."""
+        for row in history:
+            self._judge(row, start=not row["pass"])
+            self._keep(row, again=False)
+
+    def add(self, metrics: Metrics, *, start: bool = False) -> tuple[int, Row]:
+        """Take one step's metrics. Returns the row that they make, and its index in the history."""
+        row = as_row(metrics)
+        passes = 0 if start else max(float(metrics.get("pass", self.passes + 1)), self.passes)
+        # A learner may add to its last pass, as a script does that ends by logging a test score.
+        again = bool(self.history) and passes == self.passes
+        reason = self._judge(row, start=start) or metrics.get("diverged")
+        self.diverged = self.diverged or (str(reason) if reason else None)
+        self.done = self.done or bool(metrics.get("done"))
+        row = {"pass": int(passes) if passes == int(passes) else passes, **finite(row)}
+        if self._axis:
+            logged = row.get(self._axis)
+            self._logs_steps |= (has_step := isinstance(logged, int | float))
+            # A step that is missing or goes back counts as the last one, so the axis stays sorted.
+            row[self._axis] = max(logged, self.step) if has_step else self.step  # type: ignore[type-var]
+        self._keep({**self.history[-1], **row} if again else row, again=again)
+        return len(self.history) - 1, self.history[-1]
+
+    @property
+    def capped(self) -> bool:
+        return self.passes >= self._max_passes
+
+    def values(self) -> list[float] | None:
+        return values_of(self._objectives, self.history)
+
+    def outcome(self) -> Outcome:
+        """Return the outcome of the run, which will report nothing more."""
+        if self.diverged:
+            return Outcome("diverged", self.diverged)
+        for name, excused in self._excused.items():
+            if excused and name not in self._firsts:
+                return Outcome("diverged", f"{name} was never finite")
+        missing = [o.name for o in self._objectives if values_of([o], self.history) is None]
+        missing += [self._axis] if self._axis and not self._logs_steps else []
+        if missing:
+            others = [other for other in self._names if other not in (missing[0], "pass")]
+            return Outcome("failed", f"never reported {missing[0]}. {_instead(missing[0], others)}")
+        return Outcome("complete")
+
+    def _keep(self, row: Row, *, again: bool) -> None:
+        self.history[len(self.history) - again :] = [row]
+        self.passes, self.step = row["pass"], row[self._axis or "pass"]
+        self.done = self.done or self.passes >= self._max_passes
+        if len(self._names) < _NAMES_SHOWN and not self._names.keys() >= row.keys():
+            self._names.update(dict.fromkeys(scalars(row)))
+
+    def _judge(self, row: dict[str, Any], *, start: bool) -> str | None:
+        """Return why the run has diverged, if this row shows that it has."""
+        for objective in self._objectives:
+            name = objective.name
+            # A row that comes from the log has None where the value was not finite.
+            value = math.nan if row.get(name, "") is None else row.get(name)
+            if not isinstance(value, int | float):
+                continue
+            if not math.isfinite(value) and name not in self._firsts:
+                self._excused[name] += not start
+                if self._excused[name] <= self._rules.grace:
+                    continue
+            first = self._firsts.setdefault(name, value)
+            factor = self._rules.divergence_factor
+            if reason := why_diverged(name, value, first, objective.goal, factor):
+                return reason
+        return None
+
+
+def _instead(name: str, reported: Sequence[str]) -> str:
+    if not (reported := reported[:_NAMES_SHOWN]):
+        return "It reported no numbers at all."
+    nearest = hint(name, reported)
+    return f"It reported: {', '.join(reported)}. {nearest if nearest.endswith('?') else ''}".strip()

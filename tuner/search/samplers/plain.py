@@ -1,0 +1,35 @@
+"""The samplers that pay no heed to results: a grid, and random draws."""
+
+import random
+from collections.abc import Iterator
+
+from tuner.config import Params
+from tuner.store import SweepState
+
+_DRAWS_IN_A_COUNTABLE_SPACE = 50
+_DRAWS = 5000
+
+
+class GridSampler:
+    def __init__(self, state: SweepState, width: int) -> None:
+        self._points = state.sweep.space.grid()
+
+    def propose(self, number: int) -> Iterator[Params]:
+        return self._points
+
+
+class RandomSampler:
+    """Seeds its draws with the trial's number, so a resume does not change them."""
+
+    def __init__(self, state: SweepState, width: int) -> None:
+        self._space, self._seed = state.sweep.space, state.sweep.settings.seed
+        self._countable = self._space.countable
+        self._points = self._space.grid()
+
+    def propose(self, number: int) -> Iterator[Params]:
+        rng = random.Random(f"{self._seed}/{number}")
+        for _ in range(_DRAWS_IN_A_COUNTABLE_SPACE if self._countable else _DRAWS):
+            yield self._space.draw(rng)
+        # Few points are left, so they are listed. `yield from` would close the grid for good.
+        for params in self._points if self._countable else ():  # noqa: UP028
+            yield params

@@ -1,0 +1,85 @@
+"""Keeps a trial's history and curve in step with those of its runs."""
+
+import bisect
+import math
+from collections.abc import Sequence
+
+from tuner.config import Objective
+from tuner.records import Curve, Row, Trial
+
+_BEFORE_TRAINING = -1.0
+
+
+def step_of(row: Row, objective: Objective) -> float:
+    """Return where `row` lies on the step axis. Pass 0 comes before every step."""
+    step: float = row[objective.step or "pass"] if row["pass"] else _BEFORE_TRAINING
+    return step
+
+
+def rows_until(history: Sequence[Row], step: float, objective: Objective) -> int:
+    """Count the rows that lie at or before `step`."""
+    return bisect.bisect_right(history, step, key=lambda row: step_of(row, objective))
+
+
+def average_runs(trial: Trial, objective: Objective, changed_from: float) -> tuple[int, bool]:
+    """Compute the mean of the trial's runs again, from the step `changed_from` on.
+
+    The mean has a row at each step where any run has one, up to the slowest run. Between its own
+    rows, and once it is complete, a run keeps its last values. Returns the index of the first
+    new row, and whether old rows were replaced.
+    """
+    history, runs = trial.history, trial.runs
+    first = rows_until(history, math.nextafter(changed_from, -math.inf), objective)
+    replaced = first < len(history)
+    del history[first:]
+    if not all(run.history for run in runs):
+        return first, replaced
+    done = step_of(history[-1], objective) if history else -math.inf
+    unfinished = (run for run in runs if run.state != "complete")
+    slowest = min((step_of(run.history[-1], objective) for run in unfinished), default=math.inf)
+    steps = {
+        step_of(row, objective)
+        for run in runs
+        for row in run.history[
+            rows_until(run.history, done, objective) : rows_until(run.history, slowest, objective)
+        ]
+    }
+    for step in sorted(steps):
+        counts = [rows_until(run.history, step, objective) for run in runs]
+        if all(counts):
+            held = [run.history[count - 1] for run, count in zip(runs, counts, strict=True)]
+            if step == _BEFORE_TRAINING or all(row["pass"] for row in held):
+                history.append(_mean(held, objective.step))
+    return first, replaced
+
+
+def trace_curve(trial: Trial, objective: Objective, first: int, *, replaced: bool) -> None:
+    """Add the history's rows from `first` on to the curve. A curve that changes is a new object."""
+    if replaced:
+        trial.curve, first = Curve(), 0
+    if trial.history:
+        trial.passes = trial.history[-1]["pass"]
+        trial.step = max(0, step_of(trial.history[-1], objective))
+    if not all(run.aligned for run in trial.runs):
+        return
+    # The value that made a trial diverge must not become a score that others are compared with.
+    last = len(trial.history) - (trial.state == "diverged")
+    axis, name, curve = objective.step or "pass", objective.name, trial.curve
+    for row in trial.history[first:last]:
+        if row["pass"] and isinstance(value := row.get(name), int | float):
+            curve.steps.append(row[axis])
+            curve.values.append(value)
+
+
+def _mean(rows: Sequence[Row], step_name: str | None) -> Row:
+    """Average each number over the rows that have it. Histograms come from the first row."""
+    mean = dict(rows[0])
+    for name in {name: None for row in rows for name in row}:
+        values = [row[name] for row in rows if name in row and not isinstance(row[name], dict)]
+        if None in values:
+            mean[name] = None
+        elif name in ("pass", step_name):
+            mean[name] = max(values)
+        elif values:
+            mean[name] = sum(values) / len(values)
+    return mean

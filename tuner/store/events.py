@@ -1,0 +1,197 @@
+"""The records of a sweep's log, as typed events. docs/guarantees.md describes each one."""
+
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from tuner.records import Phase, Row, State
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+class Event:
+    kind: ClassVar[str]
+    """The value of `event` in the log."""
+    by_kind: ClassVar[dict[str, type["Event"]]] = {}
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind = kind
+        Event.by_kind[kind] = cls
+
+
+@dataclass
+class SessionStarted(Event, kind="session"):
+    """A command or a `Study` began to write the log."""
+
+    time: float
+    workers: int | None = None
+    engine: str | None = None
+    floors: dict[str, float] = field(default_factory=dict)
+    """The metrics at an exact solution, if the data has one."""
+    repairs: list[str] = field(default_factory=list)
+    """The runs whose records were found damaged, and which this session makes up for."""
+
+
+@dataclass
+class SessionEnded(Event, kind="finish"):
+    time: float
+    status: str
+    reason: str | None
+    clock: float | None = None
+
+
+@dataclass
+class BudgetChanged(Event, kind="budget"):
+    trials: int
+
+
+@dataclass
+class TrialCreated(Event, kind="trial"):
+    number: int
+    params: dict[str, Any]
+    runs: list[dict[str, Any]]
+    """The `id`, `seed` and optional `task` of each run whose mean is the trial's curve."""
+    parent: dict[str, Any] | None = None
+
+
+@dataclass
+class TrialPaused(Event, kind="pause"):
+    number: int
+
+
+@dataclass
+class TrialContinued(Event, kind="continue"):
+    number: int
+
+
+@dataclass
+class TrialWithdrawn(Event, kind="withdraw"):
+    """The search ended before this trial began, so it does not count and its number is free."""
+
+    number: int
+
+
+@dataclass
+class RunCreated(Event, kind="run"):
+    """A trial gets a further run, such as one that confirms it."""
+
+    id: str
+    number: int
+    phase: Phase
+    seed: int
+    params: dict[str, Any]
+    task: str | None = None
+
+
+@dataclass
+class RunAssigned(Event, kind="assign"):
+    run: str
+    time: float
+    host: str
+
+
+@dataclass
+class RunUnaligned(Event, kind="unaligned"):
+    """The run's code went on by itself, and it is not known from which pass."""
+
+    run: str
+
+
+@dataclass
+class PassesLogged(Event, kind="passes"):
+    """These rows replace the run's history from the index `first` on."""
+
+    run: str
+    first: int
+    keys: Sequence[str]
+    rows: list[list[Any]]
+    seconds: float | None = None
+    """The time that the run has trained for."""
+
+    @classmethod
+    def of(
+        cls, run: str, first: int, rows: Sequence[Row], seconds: float | None = None
+    ) -> Iterator["PassesLogged"]:
+        """Yield one event for each stretch of rows that have the same names."""
+        for keys, alike in itertools.groupby(rows, key=tuple):
+            block = [list(row.values()) for row in alike]
+            yield cls(run, first, keys, block, seconds)
+            first += len(block)
+
+
+@dataclass
+class RunEnded(Event, kind="end"):
+    run: str
+    state: State
+    rows: int
+    """The length of the run's history. Any later rows are dropped."""
+    clock: float
+    """The seconds of search so far."""
+    passes: float = 0
+    values: list[float] | None = None
+    reason: str | None = None
+    initial: float | None = None
+    test: dict[str, float] | None = None
+    seconds: float = 0.0
+    host: str | None = None
+    fingerprint: int | None = None
+    """A checksum of the first objective's curve, for a run outside the search."""
+    params: dict[str, Any] | None = None
+    """A copy, so that the trial can run again if its own record is damaged."""
+
+
+@dataclass
+class Warned(Event, kind="warning"):
+    """A reason to doubt the sweep's ranking, which every summary of it repeats."""
+
+    text: str
+
+
+class UnknownEvent(Exception):
+    """The record is whole, but of a kind that a later release added."""
+
+
+def encode(event: Event) -> str:
+    """Return the event as one line of JSON, without the optional fields that are None."""
+    optional = _fields(event.kind)[1]
+    record = {"event": event.kind}
+    record.update((k, v) for k, v in vars(event).items() if v is not None or k not in optional)
+    if "first" in record:
+        record["from"] = record.pop("first")
+    return _ENCODER.encode(record)
+
+
+def decode(record: dict[str, Any]) -> Event | None:
+    """Return a record of either format as an event, or None for the header.
+
+    Fields that a later release added are ignored.
+    """
+    kind = record["event"]
+    if kind == "sweep":
+        return None
+    if kind == "start":
+        return _from_format_1(record)
+    if kind not in Event.by_kind:
+        raise UnknownEvent(kind)
+    if "from" in record:
+        record["first"] = record["from"]
+    return Event.by_kind[kind](**{name: record[name] for name in _fields(kind)[0] & record.keys()})
+
+
+def _from_format_1(start: dict[str, Any]) -> Event:
+    """Format 1 has one run for each trial, whose curve is already the mean over its seeds."""
+    number, phase, seed, params = (start[key] for key in ("number", "phase", "seed", "params"))
+    if phase == "search":
+        return TrialCreated(number, params, [{"id": str(number), "seed": seed}])
+    return RunCreated(f"{number}-{phase}-{seed}", number, phase, seed, params)
+
+
+@functools.cache
+def _fields(kind: str) -> tuple[set[str], set[str]]:
+    """Return the names of all the fields of this kind of event, and of those that may be None."""
+    fields = dataclasses.fields(Event.by_kind[kind])  # type: ignore[arg-type]
+    return {f.name for f in fields}, {f.name for f in fields if f.default is None}

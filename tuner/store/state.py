@@ -1,0 +1,211 @@
+"""A sweep's state, as the fold of its log. Readers and the driver all use this one fold."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tuner.config import Sweep
+from tuner.config.settings import values_of
+from tuner.errors import InputError
+from tuner.records import STATES, Row, Run, Trial, run_id
+from tuner.store import events
+from tuner.store.averaging import average_runs, step_of, trace_curve
+from tuner.store.folder import Folder
+
+_OUTCOME = ("state", "values", "passes", "reason", "initial", "test", "seconds", "host")
+_WORST_FIRST = ("diverged", "failed", "pruned", "complete")
+
+
+@dataclass
+class SweepState:
+    """All that a sweep's log says."""
+
+    folder: Folder
+    sweep: Sweep
+    provenance: dict[str, Any]
+    budget: int | None
+    keeps_histories: bool = True
+    """If false, a trial's rows are dropped when it ends, and only its `curve` stays in memory."""
+    by_number: dict[int, Trial] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    """The runs of every phase, by id."""
+    unfinished: dict[int, Trial] = field(default_factory=dict)
+    """The trials that have no outcome yet, by number."""
+    ended: list[Trial | Run] = field(default_factory=list)
+    """The trials, and the runs outside the search, in the order in which they ended."""
+    extended_at: int = 0
+    """How many entries `ended` had when the budget was last set."""
+    clock: float = 0.0
+    """The seconds of search since then, over all resumes."""
+    session: events.SessionStarted | None = None
+    ending: events.SessionEnded | None = None
+    """How the last session ended. It is None if that one is running or was killed."""
+    warnings: list[str] = field(default_factory=list)
+    lost_runs: set[str] = field(default_factory=set)
+    """The runs that the log ends but never creates, because a record is damaged."""
+    running: bool = False
+    notes: list[str] = field(default_factory=list)
+    """Damage that was found and passed over."""
+    on_rows: Callable[[Trial | Run, int, Sequence[Row]], None] | None = None
+    """Called when rows replace the history of a trial, or of a run outside the search."""
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [self.by_number[number] for number in sorted(self.by_number)]
+
+    @property
+    def status(self) -> str:
+        """running, finished, interrupted, broken (it stopped on an error) or dead (killed)."""
+        if self.running or not self.ending:
+            return "running" if self.running else "dead"
+        if self.ending.status != "finished":
+            return self.ending.status
+        damaged = self.lost_runs or any(run.state == "running" for run in self.runs.values())
+        return "interrupted" if damaged else "finished"
+
+    def check_budget(self, trials: int) -> None:
+        if trials < (count := len(self.by_number)):
+            raise InputError(f"--trials counts all trials, and {self.folder} has {count} already.")
+
+    def search_runs(self, number: int) -> list[dict[str, Any]]:
+        """List the runs that the trial `number` needs, as its record names them."""
+        settings = self.sweep.settings
+        seeds = [(settings.seed + index) % 2**32 for index in range(settings.seeds)]
+        return [
+            {"id": run_id(number, "search", seed, first_seed=seed == settings.seed), "seed": seed}
+            for seed in seeds
+        ]
+
+    def apply(self, event: events.Event) -> None:
+        """Fold in one event. Raises `LookupError`, `TypeError` or `ValueError` if it is damaged."""
+        match event:
+            case events.PassesLogged():
+                self._add_passes(event)
+            case events.RunEnded():
+                self._end_run(event)
+            case events.TrialCreated():
+                self._create_trial(event)
+            case events.RunAssigned():
+                self.runs[event.run].host = event.host
+            case events.RunCreated():
+                self._create_run(event)
+            case events.TrialPaused() | events.TrialContinued():
+                self.unfinished[event.number].paused = isinstance(event, events.TrialPaused)
+            case events.TrialWithdrawn():
+                for run in self.unfinished.pop(event.number).runs:
+                    del self.runs[run.id]
+                del self.by_number[event.number]
+            case events.RunUnaligned():
+                (run := self.runs[event.run]).aligned = False
+                self._follow(run, 0, replaced=True)
+            case events.Warned():
+                self.warnings.append(str(event.text))
+            case events.BudgetChanged():
+                self.budget, self.extended_at = int(event.trials), len(self.ended)
+                self.clock, self.ending = 0.0, None
+            case events.SessionStarted():
+                self.session, self.ending = event, None
+                self.lost_runs.difference_update(event.repairs)
+            case events.SessionEnded():
+                self.ending, self.clock = event, event.clock or self.clock
+
+    def _create_trial(self, event: events.TrialCreated) -> None:
+        number, params = int(event.number), dict(event.params)
+        runs = [Run(number, params, r["seed"], id=r["id"], task=r.get("task")) for r in event.runs]
+        trial = Trial(number, params, runs[0].seed, runs=runs, parent=event.parent)
+        if len(runs) == 1:
+            trial.history = runs[0].history
+        if number < len(self.by_number):
+            # The number was free because of damage, so runs that bear it confirm another trial.
+            for run in [r for r in self.runs.values() if r.number == number and r.params != params]:
+                del self.runs[run.id]
+        self.by_number[number] = self.unfinished[number] = trial
+        self.runs.update((run.id, run) for run in runs)
+
+    def _create_run(self, event: events.RunCreated) -> None:
+        run = Run(event.number, event.params, event.seed, event.phase, id=event.id, task=event.task)
+        if run.phase == "search":
+            trial = self.unfinished[run.number]
+            trial.runs.append(run)
+            trial.history = list(trial.history)
+        self.runs[run.id] = run
+
+    def _add_passes(self, event: events.PassesLogged) -> None:
+        run = self.runs[event.run]
+        rows = [dict(zip(event.keys, row, strict=True)) for row in event.rows]
+        if event.first > len(run.history) or run.state != "running":
+            raise ValueError("the rows before these are missing")
+        passes, replaced = rows[-1]["pass"] + 0, event.first < len(run.history)
+        run.history[event.first :] = rows
+        run.passes, run.seconds = passes, event.seconds or run.seconds
+        self._follow(run, event.first, replaced=replaced)
+
+    def _end_run(self, event: events.RunEnded) -> None:
+        if event.run not in self.runs:
+            self._recover(event)
+        run = self.runs[event.run]
+        trial = self.unfinished[run.number] if run.phase == "search" else None
+        if event.state not in STATES[:-1] or not all(map(math.isfinite, event.values or ())):
+            raise ValueError("not an outcome")
+        if trial and trial.runs[1:] and event.rows > len(run.history):
+            raise ValueError("the mean over the seeds needs this run's rows")
+        replaced = event.rows < len(run.history)
+        del run.history[event.rows :]
+        for name in _OUTCOME:
+            setattr(run, name, getattr(event, name))
+        run.fingerprint, self.clock = event.fingerprint, float(event.clock)
+        self._follow(run, len(run.history), replaced=replaced)
+        if trial is None:
+            self._retire(run, [])
+        elif all(other.state != "running" for other in trial.runs):
+            self._end_trial(trial)
+
+    def _recover(self, event: events.RunEnded) -> None:
+        """The record that created this run is damaged, so the run has to be made again."""
+        number, _, rest = event.run.partition("-")
+        searching = not rest or rest.startswith("search")
+        if searching and event.params is not None and int(number) not in self.by_number:
+            runs = self.search_runs(int(number))
+            self._create_trial(events.TrialCreated(int(number), event.params, runs))
+        else:
+            self.lost_runs.add(event.run)
+        raise LookupError(event.run)
+
+    def _follow(self, run: Run, first: int, *, replaced: bool) -> None:
+        """Update the trial of `run`, whose history has changed from the index `first` on."""
+        objective = self.sweep.objective
+        changed: Trial | Run = self.unfinished[run.number] if run.phase == "search" else run
+        if isinstance(changed, Trial):
+            if changed.runs[1:]:
+                kept = run.history[first - 1 : first]
+                since = math.nextafter(step_of(kept[0], objective), math.inf) if kept else -math.inf
+                if new := run.history[first : first + 1]:
+                    since = min(since, step_of(new[0], objective))
+                first, replaced = average_runs(changed, objective, since if replaced else math.inf)
+            trace_curve(changed, objective, first, replaced=replaced)
+        if self.on_rows and first < len(changed.history):
+            self.on_rows(changed, first, changed.history[first:])
+
+    def _end_trial(self, trial: Trial) -> None:
+        """A trial has the worst outcome among its runs, and the values of their mean curve."""
+        decisive = min(trial.runs, key=lambda run: _WORST_FIRST.index(run.state))
+        passes, objectives = trial.passes, self.sweep.objectives
+        for name in _OUTCOME:
+            setattr(trial, name, getattr(decisive, name))
+        if trial.runs[1:]:
+            trial.passes, trial.seconds = passes, sum(run.seconds for run in trial.runs)
+            trial.values = decisive.values and values_of(objectives, trial.history)
+            start = trial.history[0] if trial.history and not trial.history[0]["pass"] else {}
+            trial.initial = start.get(objectives[0].name)
+        if trial.state == "diverged":
+            trace_curve(trial, objectives[0], 0, replaced=True)
+        trial.paused = False
+        del self.unfinished[trial.number]
+        self._retire(trial, trial.runs)
+
+    def _retire(self, record: Trial | Run, runs: Sequence[Run]) -> None:
+        self.ended.append(record)
+        if not self.keeps_histories:
+            for one in (record, *runs):
+                one.history = []

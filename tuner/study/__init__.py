@@ -1,0 +1,1 @@
+"""A sweep's state and decisions, with no worker attached."""

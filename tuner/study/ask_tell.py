@@ -1,0 +1,266 @@
+"""`tuner.Study`: the search, for people who keep their own training loop."""
+
+import copy
+import dataclasses
+import math
+import os
+import socket
+import time
+import weakref
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trainables import Failed
+from tuner import config, store
+from tuner.errors import InputError
+from tuner.inputs import provenance
+from tuner.metrics.tracker import MetricTracker, Outcome, TrackingRules
+from tuner.records import Run
+from tuner.reporting.conclusion import conclude
+from tuner.result import Result
+from tuner.store import events, migration
+from tuner.study.base import BaseStudy, Work, runs_of
+from tuner.usercode.passes import flat
+
+_open_folders: weakref.WeakValueDictionary[Path, "Study"] = weakref.WeakValueDictionary()
+
+
+@dataclasses.dataclass
+class _Handout:
+    """A run that the caller has been given."""
+
+    copy: Run
+    tracker: MetricTracker
+    waiting: bool = False
+    seconds: float = 0.0
+    since: float = dataclasses.field(default_factory=time.perf_counter)
+
+
+class Study:
+    """Proposes runs, and says after each pass whether a run should go on.
+
+    ```python
+    while (run := study.ask()) is not None:
+        while study.report(run, {"loss": train_one_pass(run)}):
+            pass
+    ```
+
+    Several runs may be out at once. Call it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        spec: config.Source,
+        out: str | os.PathLike[str] | None = None,
+        can_pause: bool = False,
+    ) -> None:
+        """`spec` is a sweep file or dict, which needs no trainable.
+
+        With `out`, the study writes a sweep folder there, or goes on from the one that is there.
+        `can_pause` says that the caller can put a run aside, and go on with it when `ask` hands
+        it back. Early termination then pauses runs instead of stopping them.
+        """
+        sweep = _load(spec, can_pause=can_pause)
+        self._can_pause = can_pause
+        self._rules = TrackingRules.of(sweep, built_in=False)
+        self._passes = sweep.settings.passes or math.inf
+        self._handouts: dict[str, _Handout] = {}
+        self._ready: deque[Run] = deque()
+        self._closed = False
+        self._log = store.EventLog.in_memory(sweep) if out is None else self._open(sweep, Path(out))
+        state = self._log.state
+        self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
+        migration.split_seeds(self._log)
+        self._study = BaseStudy(self._log, open_ended=not sweep.settings.passes)
+        self._settle()
+
+    def __enter__(self) -> "Study":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(self) -> Run | None:
+        """Return a run to train, or None if none can start until those that are out have ended.
+
+        A run has `params`, `seed` and `id`. Its `passes` are 0, unless it is being handed back.
+        """
+        while not self._closed:
+            while self._ready:
+                if (run := self._ready.popleft()).state == "running":
+                    return self._hand_out(run)
+            if work := self._next_work():
+                if self._study.start(work, socket.gethostname()) is not None:
+                    self._ready += runs_of(work)
+                self._settle()
+            elif not self._settle():
+                break
+        return None
+
+    def report(self, run: Run, metrics: Mapping[str, Any] | float) -> bool:
+        """Record one pass. True means go on; false that the run has ended, or is to wait."""
+        if (handout := self._handout(run)) is None:
+            return False
+        if handout.waiting:
+            raise InputError(f"Run {run.id} was told to wait. Go on only when `ask` hands it back.")
+        record, tracker = self._log.state.runs[run.id], handout.tracker
+        names = [objective.name for objective in self._rules.objectives]
+        given = metrics if isinstance(metrics, Mapping) else {names[0]: metrics}
+        try:
+            first, row = tracker.add({**flat(given, names), "done": given.get("done")})
+        except Failed as error:
+            raise InputError(str(error)) from None
+        seconds = handout.seconds + time.perf_counter() - handout.since
+        self._study.record(record, first, [row], round(seconds, 4))
+        if tracker.done or tracker.diverged:
+            self._study.end(record, tracker.outcome())
+        self._settle()
+        return run.state == "running" and not handout.waiting
+
+    def finish(self, run: Run) -> None:
+        """Say that the run has done all its work. Nothing happens if it has ended already."""
+        if (handout := self._handout(run)) and not handout.waiting:
+            self._study.end(self._log.state.runs[run.id], handout.tracker.outcome())
+            self._settle()
+
+    def fail(self, run: Run, reason: object) -> None:
+        """Say that the run cannot go on, and why."""
+        if self._handout(run):
+            self._study.end(self._log.state.runs[run.id], Outcome("failed", str(reason)))
+            self._settle()
+
+    def result(self) -> Result:
+        """Return the outcome so far, as `tuner.load` gives it."""
+        if isinstance(self._log, store.Writer):
+            return Result(store.read(self._log.folder))
+        state = self._log.state
+        frozen = copy.deepcopy(state, {id(state.sweep): state.sweep})
+        return Result(dataclasses.replace(frozen, running=not self._closed))
+
+    def close(self) -> None:
+        """Let go of the folder. A study that is finished has done so by itself."""
+        self._end_session("interrupted", None)
+
+    def _open(self, sweep: config.Sweep, out: Path) -> store.Writer:
+        # In a notebook, the study from the cell's last execution is still alive.
+        if earlier := _open_folders.get(out.resolve()):
+            earlier.close()
+        _open_folders[out.resolve()] = self
+        if not store.Folder(out).holds_sweep():
+            folder = store.Folder.create(sweep.name, out)
+            return store.Writer(folder, new=(sweep, provenance.collect(sweep, {})))
+        writer = store.Writer(store.Folder(out.absolute()))
+        try:
+            _check_same(sweep, writer.state)
+            if sweep.budget and sweep.budget > (writer.state.budget or 0):
+                writer.state.check_budget(sweep.budget)
+                writer.append(events.BudgetChanged(sweep.budget))
+        except InputError:
+            writer.close()
+            raise
+        return writer
+
+    def _handout(self, run: Run) -> _Handout | None:
+        """Return what is known of a run that is out, or None if it has ended."""
+        known = self._log.state.runs.get(getattr(run, "id", ""))
+        if known and known.state != "running":
+            return None
+        if self._closed:
+            raise InputError("This study is closed, so it can record nothing more.")
+        if not known or known.id not in self._handouts:
+            raise InputError(f"{run!r} is not a run that this study's `ask` has given out.")
+        return self._handouts[known.id]
+
+    def _hand_out(self, run: Run) -> Run:
+        if run.id not in self._handouts:
+            own = Run(run.number, copy.deepcopy(run.params), run.seed, run.phase, id=run.id)
+            self._handouts[run.id] = _Handout(own, MetricTracker(self._rules, self._passes))
+        handout = self._handouts[run.id]
+        handout.waiting, handout.since = False, time.perf_counter()
+        handout.seconds = run.seconds if handout.tracker.history else 0.0
+        return handout.copy
+
+    def _next_work(self) -> Work | None:
+        self._study.revive()
+        return self._study.queue.popleft() if self._study.queue else self._study.propose()
+
+    def _settle(self) -> bool:
+        """Act on the study's decisions, and commit. Returns whether any work is queued."""
+        study = self._study
+        study.review()
+        self._update_handouts()
+        for run in [run for run in self._ready if self._is_paused(run)]:
+            self._ready.remove(run)
+            self._release(run)
+        study.revive()
+        if not (study.executing or study.queue) and study.limits.reason:
+            study.after_search()
+            self._update_handouts()
+            if not study.queue:
+                self._end_session("finished", study.limits.reason)
+        if not self._closed:
+            self._log.commit()
+        return bool(study.queue)
+
+    def _update_handouts(self) -> None:
+        for id, handout in list(self._handouts.items()):
+            run = self._study.state.runs[id]
+            for name in ("state", "values", "reason"):
+                setattr(handout.copy, name, getattr(run, name))
+            handout.copy.passes = handout.tracker.passes
+            if run.state != "running":
+                del self._handouts[id]
+            elif self._can_pause:
+                self._hold_or_hand_back(run, handout)
+
+    def _hold_or_hand_back(self, run: Run, handout: _Handout) -> None:
+        """A run waits while its trial is paused, and at a rung until its other seeds are there."""
+        if run.id not in self._study.executing or run in self._ready:
+            return
+        if handout.tracker.step < self._study.allowed_step(run):
+            self._ready += [run] * handout.waiting
+            return
+        handout.waiting = True
+        if self._is_paused(run):
+            self._release(run)
+
+    def _is_paused(self, run: Run) -> bool:
+        return run.phase == "search" and self._log.state.by_number[run.number].paused
+
+    def _release(self, run: Run) -> None:
+        if work := self._study.release(run):
+            self._study.queue.append(work)
+
+    def _end_session(self, status: str, reason: str | None) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        clock = round(self._study.limits.clock, 3)
+        self._log.append(events.SessionEnded(time.time(), status, reason, clock))
+        if isinstance(self._log, store.Writer):
+            with self._log:
+                self._log.commit()
+                conclude(self._log)
+
+
+def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
+    sweep = config.load(spec, needs_code=False)
+    rule = sweep.settings.early_terminate
+    if rule and rule.pause and not can_pause:
+        raise InputError("early_terminate.pause needs a Study with can_pause=True.")
+    if rule and can_pause and "pause" not in rule.model_fields_set:
+        pausing = {**rule.model_dump(exclude_unset=True), "pause": True}
+        return config.load(spec, {"early_terminate": pausing}, needs_code=False)
+    return sweep
+
+
+def _check_same(sweep: config.Sweep, stored: store.SweepState) -> None:
+    new, old = sweep.source, stored.sweep.source
+    keys = (new.keys() | old.keys()) - {"trials", "name", "folder"}
+    if differing := sorted(key for key in keys if new.get(key) != old.get(key)):
+        raise InputError(
+            f"{stored.folder} holds a sweep with another `{differing[0]}`, so its trials would "
+            "not compare with new ones. Choose another folder."
+        )

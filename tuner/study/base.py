@@ -1,0 +1,271 @@
+"""Decides what runs next and how far, and records what happened. It executes nothing itself.
+
+A client takes work from `queue`, calls `start`, reports through `record`, `end` and `release`, and
+then carries out the decisions that `review` returns. The driver and `tuner.Study` are such clients.
+"""
+
+import itertools
+import math
+import time
+import zlib
+from collections import deque
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tuner.config import Params
+from tuner.config.settings import values_of
+from tuner.metrics.tracker import Outcome
+from tuner.records import Row, Run, Trial
+from tuner.search.confirmation import confirm
+from tuner.search.proposer import Proposer
+from tuner.search.schedulers import Decision, GoOn, Pause, Stop, create_scheduler
+from tuner.store import EventLog, events
+from tuner.store.averaging import rows_until
+from tuner.study.last_pass import LastPassCheck
+from tuner.study.search_limits import SearchLimits
+
+Work = Trial | Run
+"""A trial, whose runs execute side by side, or a run outside the search."""
+
+
+def runs_of(work: Work) -> list[Run]:
+    """Return the runs that `work` still needs."""
+    runs = work.runs if isinstance(work, Trial) else [work]
+    return [run for run in runs if run.state == "running"]
+
+
+class BaseStudy:
+    def __init__(self, log: EventLog, *, open_ended: bool) -> None:
+        """`open_ended` says that a run may end after any pass, without saying so beforehand."""
+        self.log, self.state, self.sweep = log, log.state, log.state.sweep
+        self.limits = SearchLimits(self.state)
+        self.width = 1
+        """How many trials the client runs at once."""
+        self.queue: deque[Work] = deque()
+        """Unfinished work that is neither executing nor paused."""
+        self.executing: set[str] = set()
+        """The ids of the runs that have been started, and neither ended nor released."""
+        self._may_be_done = LastPassCheck(self.state) if open_ended else lambda trial: False
+        self._scheduler = create_scheduler(self.state)
+        self._allowed: dict[int, tuple[float, float]] = {}
+        """For each executing trial, the step that it has been judged up to, and may run up to."""
+        self._reprieved: dict[int, tuple[Stop | Pause, float]] = {}
+        """The decisions that hold if their trial turns out to go beyond the step given."""
+        self._changed: dict[int, Trial] = {}
+        self._decisions: list[Decision] = []
+        self._next_number = 0
+        for trial in list(self.state.unfinished.values()):
+            self._end_siblings(trial)  # A crash may have cut off the records that ended them.
+        self.queue += [trial for trial in self.state.unfinished.values() if not trial.paused]
+
+    def prepare_sampler(self) -> None:
+        """Load the sampler now, if it will be needed. That can take a second."""
+        if not self.limits.reason:
+            _ = self._proposer
+
+    def allowed_step(self, run: Run) -> float:
+        """Return the step at which an executing run must wait for a decision."""
+        return self._allowed.get(run.number, (0, 0))[1] if run.phase == "search" else math.inf
+
+    def propose(self) -> Trial | None:
+        """Create the next trial, or return None if the search is over. It is not queued."""
+        if self.limits.reason:
+            return None
+        params = self._proposer.propose(self._free_number())
+        self.limits.space_used_up = params is None
+        return None if params is None else self.add_trial(params)
+
+    def add_trial(self, params: Params, parent: dict[str, Any] | None = None) -> Trial:
+        """Create a trial, which counts towards the budget. It is not queued."""
+        number = self._free_number()
+        self.log.append(events.TrialCreated(number, params, self.state.search_runs(number), parent))
+        if parent:
+            self._proposer.exclude(params)
+        return self.state.by_number[number]
+
+    def withdraw(self, trial: Trial) -> None:
+        """Take back a trial that never began."""
+        self.executing.difference_update(run.id for run in trial.runs)
+        self._allowed.pop(trial.number, None)
+        self._changed.pop(trial.number, None)
+        self._next_number = min(self._next_number, trial.number)
+        self.log.append(events.TrialWithdrawn(trial.number))
+
+    def enqueue_run(self, run: Run) -> None:
+        """Queue a run outside the search, and create it if the log does not have it."""
+        if self.state.runs.get(run.id) is not run:
+            self.log.append(events.RunCreated(run.id, run.number, run.phase, run.seed, run.params))
+        self.queue.append(self.state.runs[run.id])
+
+    def revive(self) -> None:
+        """Queue the paused trials that the scheduler now wants to go on."""
+        while trial := self._scheduler.revive():
+            self.apply(GoOn(trial))
+
+    def after_search(self) -> None:
+        """Queue what confirmation needs next. Call it when nothing else is left to run."""
+        for trial in list(self.state.unfinished.values()):
+            axis = self.sweep.objective.step or "pass"
+            self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
+        self.review()
+        for run in confirm(self.state)[1]:
+            self.enqueue_run(run)
+
+    def start(self, work: Work, host: str) -> float | None:
+        """Note that `work` begins to execute, and return the step that it may run up to.
+
+        Returns None if the scheduler, seeing its curve again, has stopped or paused it instead.
+        """
+        self.limits.start_clock()
+        until = math.inf
+        if isinstance(work, Trial):
+            self._scheduler.observe(work)
+            # Only its last value can have crossed a rung without being judged.
+            steps = work.curve.steps
+            self._decide(work, steps[-2] if steps[1:] else -math.inf)
+            if work.number not in self._allowed:
+                return None
+            until = self._allowed[work.number][1]
+            if self._decisions[-1].trial is work and isinstance(self._decisions[-1], GoOn):
+                self._decisions.pop()  # The client learns of it from this call.
+        for run in runs_of(work):
+            self.log.append(events.RunAssigned(run.id, round(time.time(), 3), host))
+            self.executing.add(run.id)
+        return until
+
+    def record(self, run: Run, first: int, rows: Sequence[Row], seconds: float | None) -> None:
+        """Replace the run's history with `rows` from the index `first` on."""
+        for event in events.PassesLogged.of(run.id, first, rows, seconds):
+            self.log.append(event)
+        self._note_change(run)
+
+    def end(self, run: Run, outcome: Outcome) -> None:
+        """Record the run's outcome. Unless it is complete, its trial's other runs stop too."""
+        self._log_end(run, outcome, len(run.history))
+        self.executing.discard(run.id)
+        if run.phase == "search":
+            self._end_siblings(self.state.by_number[run.number])
+
+    def release(self, run: Run) -> Work | None:
+        """Note that `run` has stopped executing. Returns its work if that must be queued again."""
+        self.executing.discard(run.id)
+        work = self.state.by_number[run.number] if run.phase == "search" else run
+        if isinstance(work, Trial):
+            if any(other.id in self.executing for other in work.runs):
+                return None
+            self._allowed.pop(work.number, None)
+            self._reprieved.pop(work.number, None)
+        return work if work.state == "running" and not getattr(work, "paused", False) else None
+
+    def apply(self, decision: Decision) -> None:
+        """Let a trial go on, pause, stop or fork, at any time. `review` tells the client."""
+        trial = decision.trial
+        if trial.state != "running":
+            return
+        if isinstance(decision, GoOn):
+            decision = self._go_on(decision)
+        elif isinstance(decision, Pause):
+            self._allowed.pop(trial.number, None)
+            if not trial.paused:
+                self.log.append(events.TrialPaused(trial.number))
+        elif isinstance(decision, Stop):
+            self._stop_runs(trial, decision.reason, trial.step)
+            return
+        self._decisions.append(decision)
+
+    def review(self) -> list[Decision]:
+        """Judge the trials that have come as far as they may. Returns all the new decisions."""
+        for number, (decision, step) in list(self._reprieved.items()):
+            if decision.trial.state != "running" or decision.trial.step > step:
+                del self._reprieved[number]
+                if isinstance(decision, Stop):
+                    self._stop_runs(decision.trial, decision.reason, step)
+                else:
+                    self.apply(decision)
+        while changed := list(self._changed.values()):
+            self._changed.clear()
+            # Every member of a cohort has its score in before any of them is judged.
+            for trial in changed:
+                self._scheduler.observe(trial)
+            for trial in changed:
+                since, until = self._allowed.get(trial.number, (0, math.inf))
+                if trial.state != "running":
+                    self._allowed.pop(trial.number, None)
+                elif trial.step >= until:
+                    self._decide(trial, since)
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    @cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self.state, self.width)
+
+    def _free_number(self) -> int:
+        numbers = itertools.count(self._next_number)
+        self._next_number = next(n for n in numbers if n not in self.state.by_number)
+        return self._next_number
+
+    def _decide(self, trial: Trial, since: float) -> None:
+        for decision in self._scheduler.decide(trial, since):
+            if isinstance(decision, Stop | Pause) and self._may_be_done(decision.trial):
+                # It gets one more pass, in which to show whether it had any work left.
+                self._reprieved[decision.trial.number] = decision, decision.trial.step
+                decision = GoOn(decision.trial, 0)
+            self.apply(decision)
+
+    def _go_on(self, decision: GoOn) -> GoOn:
+        trial = decision.trial
+        if trial.paused:
+            self.log.append(events.TrialContinued(trial.number))
+            if not any(run.id in self.executing for run in trial.runs):
+                self.queue.append(trial)
+                return decision
+        until = max(decision.until, math.nextafter(trial.step, math.inf))
+        judged = trial.curve.steps[-1] if trial.curve.steps else -math.inf
+        self._allowed[trial.number] = judged, until
+        return GoOn(trial, until)
+
+    def _end_siblings(self, trial: Trial) -> None:
+        lost = (run for run in trial.runs if run.state not in ("running", "complete"))
+        if trial.state == "running" and (cause := next(lost, None)):
+            reason = f"stopped because the run on seed {cause.seed} {cause.state}"
+            self._stop_runs(trial, cause.reason if cause.state == "pruned" else reason, trial.step)
+
+    def _stop_runs(self, trial: Trial, reason: str | None, step: float) -> None:
+        """End the trial's runs as pruned, without the passes that they did beyond `step`."""
+        if runs := runs_of(trial):
+            self._decisions.append(Stop(trial, reason or ""))
+        for run in runs:
+            rows = rows_until(run.history, step, self.sweep.objective)
+            self._log_end(run, Outcome("pruned", reason), rows)
+            self.executing.discard(run.id)
+
+    def _log_end(self, run: Run, outcome: Outcome, rows: int) -> None:
+        history, objectives = run.history[:rows], self.sweep.objectives
+        scored = outcome.state in ("complete", "pruned")
+        name = objectives[0].name
+        initial = history[0].get(name) if history and not history[0]["pass"] else None
+        event = events.RunEnded(
+            run.id,
+            outcome.state,
+            rows,
+            clock=round(self.limits.clock, 3),
+            passes=history[-1]["pass"] if history else 0,
+            values=values_of(objectives, history) if scored else None,
+            reason=outcome.reason,
+            initial=initial if isinstance(initial, int | float) else None,
+            test=outcome.test,
+            seconds=round(run.seconds if outcome.seconds is None else outcome.seconds, 4),
+            host=run.host,
+            fingerprint=zlib.crc32(repr([row.get(name) for row in history]).encode())
+            if run.phase != "search"
+            else None,
+            params=run.params if run.phase == "search" else None,
+        )
+        self.log.append(event)
+        self._note_change(run)
+
+    def _note_change(self, run: Run) -> None:
+        if run.phase == "search":
+            self._changed[run.number] = self.state.by_number[run.number]

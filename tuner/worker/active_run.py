@@ -1,0 +1,70 @@
+"""A run while a worker holds it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from trainables import Metrics
+from tuner.metrics.alignment import align
+from tuner.metrics.rows import as_row, finite
+from tuner.metrics.tracker import MetricTracker, TrackingRules
+from tuner.records import Row
+from tuner.worker.messages import Passes, Report, RunOrder, Unaligned
+
+
+class ActiveRun:
+    """Another thread may set `until`, `request` and `save_requested`, as orders arrive."""
+
+    def __init__(self, order: RunOrder, rules: TrackingRules, *, resumable: bool) -> None:
+        self.order, self.id = order, order.id
+        self.params = dict(order.params)
+        self.until = order.until
+        self.request: Literal["pause", "stop"] | None = None
+        self.save_requested = False
+        self.checkpoint = order.checkpoint
+        self.saved_rows = -1
+        self.seconds = 0.0
+        self.siblings = [self]
+        """The runs of its trial, itself included. They share one `trial_timeout`."""
+        self.folder: Path | None = None
+        self.max_passes = math.inf
+        self.tracker = MetricTracker(rules, math.inf)
+        self._rules, self._resumable = rules, resumable
+        self._unplaced: Sequence[Row] = ()
+        """The rows of an earlier attempt, until it is known how many of them still hold."""
+
+    @property
+    def may_step(self) -> bool:
+        return self.tracker.step < self.until
+
+    def begin(self, *, loaded: bool) -> None:
+        """Start tracking, after the rows that a loaded checkpoint covers or else from the start."""
+        self._track(self.order.history if loaded else ())
+        self.saved_rows = len(self.order.history) if loaded else -1
+        self._unplaced = () if self.order.checkpoint else self.order.history
+
+    def record(self, metrics: Metrics | None, *, start: bool = False) -> list[Report]:
+        """Take what one step of the learner gave. None means that it had nothing left to do."""
+        reports = self._place(metrics) if self._unplaced and not start else []
+        self._unplaced = ()
+        if metrics is None:
+            self.tracker.done = True
+            return reports
+        first, row = self.tracker.add(metrics, start=start)
+        return [*reports, Passes(self.id, first, [row], round(self.seconds, 4))]
+
+    def _place(self, metrics: Metrics | None) -> list[Report]:
+        """Keep the earlier rows that the code, having resumed by itself, will not report again."""
+        objective, earlier = self._rules.objectives[0], self._unplaced
+        row = finite(as_row(metrics or {}))
+        if metrics is None or ("pass" in metrics and objective.name not in row):
+            self._track(earlier)  # It found all its work done.
+            return []
+        found = align(earlier, row, objective, resumable=self._resumable)
+        self._track(earlier[: found.kept])
+        self.tracker.passes += found.skipped
+        return [] if found.sure else [Unaligned(self.id)]
+
+    def _track(self, history: Sequence[Row]) -> None:
+        self.tracker = MetricTracker(self._rules, self.max_passes, history)

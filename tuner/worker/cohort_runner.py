@@ -1,0 +1,277 @@
+"""Advances the runs that go through one learner object, and saves, ends or releases each."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from trainables import Cohort, Spec
+from tuner import usercode
+from tuner.metrics.rows import as_row, finite
+from tuner.metrics.tracker import Outcome
+from tuner.records import scalars
+from tuner.usercode import lifecycle
+from tuner.usercode.run_context import RunContext, building_for
+from tuner.worker.active_run import ActiveRun
+from tuner.worker.context import WorkerContext
+from tuner.worker.files import SweepFolderError
+from tuner.worker.messages import Finished, Notice, Output, Saved
+from tuner.worker.output import Transcript
+from tuner.worker.watchdog import TICK_SECONDS
+
+
+class CohortRunner:
+    """If a method raises, `runs` holds the runs that have not been reported as finished."""
+
+    def __init__(self, context: WorkerContext, spec: Spec, runs: Sequence[ActiveRun]) -> None:
+        self.runs = list(runs)
+        self.transcript = Transcript()
+        self.in_learner = False
+        """A call into the learner is under way, which may be interrupted."""
+        self.can_save = False
+        self._context, self._setup, self._spec = context, context.setup, spec
+        self._target = context.setup.targets[0]
+        self._cohort: Cohort | None = None
+        self._saved_at = time.monotonic()
+
+    @property
+    def may_step(self) -> bool:
+        return any(run.may_step for run in self.runs)
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Nothing is to be gained by letting the current pass finish."""
+        useless = ("stop",) if self.can_save else ("stop", "pause")
+        return all(run.request in useless for run in self.runs)
+
+    def begin(self) -> None:
+        """Build the learner, and load its checkpoints or else record its pass 0."""
+        first = self.runs[0]
+        if first.order.trained and self._test_without_training(first):
+            return
+        loaded = bool(first.checkpoint) and self._load()
+        if not loaded:
+            self._build()
+        for run in self.runs:
+            run.begin(loaded=loaded)
+        if not loaded:
+            with self._learner_at_work() as cohort:
+                starts = cohort.start() or [None] * len(self.runs)
+            for run, metrics in zip(self.runs, starts, strict=True):
+                if metrics is not None:
+                    self._context.reports += run.record(metrics, start=True)
+        self._end_finished_runs()
+
+    def step(self) -> None:
+        """Do one pass for every run. Before it, save them if a checkpoint is due."""
+        if time.monotonic() - self._saved_at >= self._setup.checkpoint_every:
+            for run in self.runs:
+                self._save(run)
+            self._saved_at = time.monotonic()
+        with self._learner_at_work() as cohort:
+            results = cohort.step()
+        for run, metrics in zip(self.runs, results, strict=True):
+            self._context.reports += run.record(metrics)
+        self._end_finished_runs()
+
+    def follow_requests(self) -> None:
+        """Save and release the runs that the driver has asked for."""
+        leaving = [run for run in self.runs if run.request]
+        pausing = [run for run in leaving if run.request == "pause"]
+        if pausing and self._cohort and self._target.resumable:
+            with self.transcript.capturing():
+                for metrics in lifecycle.suspend(self._cohort):
+                    self._context.reports += pausing[0].record(metrics)
+        for run in self.runs:
+            if run.save_requested or (run in pausing and self.can_save):
+                self._save(run)
+        self.release({run: Finished(run.id) for run in leaving})
+
+    def release(self, leaving: dict[ActiveRun, Finished]) -> None:
+        """Take these runs out of the learner, and then report them as finished."""
+        if not leaving:
+            return
+        staying = [at for at, run in enumerate(self.runs) if run not in leaving]
+        written: Sequence[str] = ()
+        if self._cohort and staying:
+            self._cohort.keep(staying)
+        elif cohort := self._cohort:
+            self._close()
+            written = lifecycle.written_files(cohort)
+        self._send_output(last=not staying)
+        self.runs = [self.runs[at] for at in staying]
+        for run, report in leaving.items():
+            if run.folder:
+                complete = report.outcome and report.outcome.state == "complete"
+                wanted = complete or (not report.outcome and run.request != "stop")
+                staged = self._context.files.stage_folder(run.folder) if wanted else None
+                has_files = self._context.files.close_folder(run.folder)
+                report = dataclasses.replace(
+                    report, folder=staged, has_files=has_files, written=written
+                )
+            self._context.reports.append(report)
+
+    def _build(self) -> None:
+        first = self.runs[0]
+        with contextlib.ExitStack() as stack:
+            if not usercode.is_built_in(self._target):
+                for run in self.runs:
+                    keep = self._target.resumable or bool(run.checkpoint)
+                    run.folder = self._context.files.open_folder(run.id, keep=keep)
+                assert first.folder
+                run_context = RunContext(first.id, first.folder, first.order.after_crash)
+                stack.enter_context(building_for(run_context))
+            members, context = [run.params for run in self.runs], self._context
+            stack.enter_context(self._learner_at_work())
+            self._cohort = self._spec.build(members, context.data, first.order.seed, context.device)
+        self.can_save = lifecycle.can_save(self._cohort)
+
+    def _close(self) -> None:
+        cohort, self._cohort = self._cohort, None
+        if cohort:
+            with self.transcript.capturing():
+                cohort.close()
+
+    def _read(self, name: str) -> dict[str, Any]:
+        from trainables import states
+
+        with self._context.files.fetch(name) as path:
+            saved: dict[str, Any] = states.load(path)
+        return saved
+
+    def _load(self) -> bool:
+        """Go on from the checkpoints. False means that the run must start again instead."""
+        self._build()
+        try:
+            saved = [self._read(run.checkpoint or "") for run in self.runs]
+            with self._learner_at_work() as cohort:
+                cohort.load([self._state_in(*pair) for pair in zip(saved, self.runs, strict=True)])
+        except SweepFolderError:
+            raise
+        except Exception as error:
+            if self.runs[1:]:
+                raise
+            (run,) = self.runs
+            cause = f"{type(error).__name__}: {error}"[:300]
+            notice = f"Run {run.id} starts again, as its checkpoint cannot be loaded ({cause})."
+            self._context.reports.append(Notice(notice))
+            self._close()
+            run.checkpoint = None
+            return False
+        for content, run in zip(saved, self.runs, strict=True):
+            run.seconds = content.get("seconds", 0.0)
+        return True
+
+    def _state_in(self, saved: dict[str, Any], run: ActiveRun) -> Any:
+        """A checkpoint of format 1 has a state for each of its trial's seeds."""
+        if "states" not in saved:
+            return saved["state"]
+        offset = 0 if run.order.trial is None else run.order.seed - self._setup.first_seed
+        return saved["states"][offset % 2**32]
+
+    def _save(self, run: ActiveRun) -> None:
+        rows, files, staged = len(run.tracker.history), self._context.files, None
+        requested, run.save_requested = run.save_requested, False
+        if self._cohort and self.can_save and rows != run.saved_rows:
+            try:
+                with self.transcript.capturing():
+                    state = self._cohort.state(self.runs.index(run))
+                if state is not None:
+                    staged = files.stage_state({"state": state, "seconds": run.seconds})
+                    run.saved_rows = rows
+            except SweepFolderError:
+                raise
+            except Exception as error:
+                notice = f"{self._spec.name} cannot be saved, so it cannot resume: {error}"
+                self._context.reports.append(Notice(notice[:300]))
+        lasting = run.folder if (staged or self._target.resumable) and not run.request else None
+        folder = files.stage_folder(lasting) if lasting else None
+        if staged or folder or requested:
+            self._context.reports.append(Saved(run.id, rows, staged, folder))
+
+    def _end_finished_runs(self) -> None:
+        ending = [run for run in self.runs if run.tracker.done or run.tracker.diverged]
+        if not ending:
+            self._send_output(last=False)
+            return
+        if ending[0].tracker.capped and not ending[0].tracker.diverged:
+            with self._learner_at_work() as cohort:
+                last_words = lifecycle.wind_down(cohort)
+            if last_words:
+                self._context.reports += ending[0].record({**last_words, "pass": 0})
+        outcomes = {run: run.tracker.outcome() for run in ending}
+        objective, count = self._setup.rules.objectives[0], self._setup.keep_checkpoints
+        losses = {
+            run: objective.loss(values[0])
+            for run, outcome in outcomes.items()
+            if run.order.keep_weights == "if good" and outcome.state == "complete"
+            if (values := run.tracker.values())
+        }
+        kept = sorted([*self._context.kept_losses, *losses.values()])[:count]
+        self._context.kept_losses = kept
+        leaving = {}
+        for run, outcome in outcomes.items():
+            weights = test = None
+            if outcome.state == "complete":
+                good = run in losses and count and losses[run] <= kept[-1]
+                if good or (count and run.order.keep_weights == "always"):
+                    weights = self._stage_weights(run)
+                test = self._test(run) if run.order.test else None
+            outcome = dataclasses.replace(outcome, test=test, seconds=run.seconds)
+            leaving[run] = Finished(run.id, outcome, weights=weights)
+        self.release(leaving)
+
+    def _stage_weights(self, run: ActiveRun) -> str | None:
+        at = self.runs.index(run)
+        with self._learner_at_work() as cohort:
+            weights = cohort.weights(at)
+            state = cohort.state(at) if self._spec.tested and weights is not None else None
+        if weights is None:
+            return None
+        return self._context.files.stage_state({"weights": weights, "state": state})
+
+    def _test(self, run: ActiveRun) -> dict[str, float]:
+        with self._learner_at_work() as cohort:
+            return finite(scalars(as_row(cohort.test(self.runs.index(run)) or {})))
+
+    def _test_without_training(self, run: ActiveRun) -> bool:
+        """Score the state that an earlier run kept. False means that it must be trained again."""
+        try:
+            if (state := self._read(run.order.trained or "")["state"]) is None:
+                return False
+            self._build()
+            with self._learner_at_work() as cohort:
+                cohort.load([state])
+        except Exception:
+            self._close()
+            return False
+        self.release({run: Finished(run.id, Outcome("complete", test=self._test(run)))})
+        return True
+
+    def _send_output(self, *, last: bool) -> None:
+        if text := self.transcript.take(last=last):
+            self._context.reports.append(Output([run.id for run in self.runs], text))
+
+    @contextlib.contextmanager
+    def _learner_at_work(self) -> Iterator[Any]:
+        """The runs share the time, so that a limit means the same alone and in a cohort."""
+        runs, clock, began = self.runs, self._context.time_limit, time.perf_counter()
+        limit: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if clock:
+            spent = max(sum(one.seconds for one in run.siblings) for run in runs)
+            limit = clock.of(((self._setup.trial_timeout or 0) - spent) * len(runs))
+        awake = clock.awake if clock else 0
+        try:
+            with self.transcript.capturing(), limit:
+                try:
+                    self.in_learner = True
+                    yield self._cohort
+                finally:
+                    self.in_learner = False
+        finally:
+            seconds = time.perf_counter() - began
+            if clock:
+                seconds = min(seconds, clock.awake - awake + 2 * TICK_SECONDS)
+            for run in runs:
+                run.seconds += seconds / len(runs)

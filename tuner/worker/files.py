@@ -1,0 +1,163 @@
+"""Gets checkpoints and runs' folders from the sweep's folder, and into it."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tuner.worker.messages import FileRequest, WorkerSetup
+
+PIECE_BYTES = 8 << 20
+
+
+class SweepFolderError(Exception):
+    """A file could not be written for the driver. That is no fault of the run's."""
+
+    def __init__(self, error: OSError) -> None:
+        self.error = error
+
+
+class SharedFiles:
+    """For a worker that sees the sweep's folder, and so uses it in place."""
+
+    def __init__(self, root: Path, staging: str) -> None:
+        self._root, self._staging = root, staging
+
+    def fetch(self, name: str) -> contextlib.AbstractContextManager[Path]:
+        """Give a path at which the file `name` can be read."""
+        return contextlib.nullcontext(self._root / name)
+
+    def stage_state(self, state: Any) -> str:
+        """Write a learner's state for the driver, and return its name."""
+        from trainables import states
+
+        name = self._new_name()
+        try:
+            with (self._root / name).open("wb") as file:
+                states.save(state, file)
+                self._flush(file)
+        except OSError as error:
+            raise SweepFolderError(error) from None
+        return name
+
+    def open_folder(self, run: str, *, keep: bool) -> Path:
+        """Return the run's folder: as the run left it with `keep`, and otherwise empty."""
+        folder = self._root / "runs" / run
+        try:
+            with contextlib.suppress(FileExistsError):
+                folder.parent.mkdir()
+            if not keep and folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise SweepFolderError(error) from None
+        return folder
+
+    def stage_folder(self, folder: Path) -> str | None:
+        """Send the driver a copy of a run's folder, if it needs one, and return its name."""
+        return None
+
+    def close_folder(self, folder: Path) -> bool:
+        """Be done with a run's folder, and say whether the run left any file in it."""
+        if any(not path.is_symlink() and path.is_file() for path in folder.rglob("*")):
+            return True
+        shutil.rmtree(folder, ignore_errors=True)
+        return False
+
+    def close(self) -> None:
+        pass
+
+    def _new_name(self) -> str:
+        return f"{self._staging}/{secrets.token_hex(8)}"
+
+    def _flush(self, file: Any) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class RemoteFiles(SharedFiles):
+    """For a worker on another machine. It works in a scratch folder, and files move in pieces."""
+
+    def __init__(self, staging: str, ask: Callable[[FileRequest], Any]) -> None:
+        super().__init__(Path(tempfile.mkdtemp(prefix="tuner-")), staging)
+        (self._root / staging).mkdir()
+        self._ask = ask
+
+    @contextlib.contextmanager
+    def fetch(self, name: str) -> Iterator[Path]:
+        self._download(name)
+        try:
+            yield self._root / name
+        finally:
+            (self._root / name).unlink(missing_ok=True)
+
+    def stage_state(self, state: Any) -> str:
+        name = super().stage_state(state)
+        self._upload(self._root / name, name)
+        (self._root / name).unlink()
+        return name
+
+    def open_folder(self, run: str, *, keep: bool) -> Path:
+        folder = super().open_folder(run, keep=False)
+        if keep:
+            self._download(f"runs/{run}")
+        return folder
+
+    def stage_folder(self, folder: Path) -> str | None:
+        """A copy is dropped if the files changed meanwhile, since one of them may be torn."""
+        name, before = self._new_name(), _stamps(folder)
+        with contextlib.suppress(FileNotFoundError):
+            for path in before:
+                self._upload(path, f"{name}/{path.relative_to(folder).as_posix()}")
+        return name if before and _stamps(folder) == before else None
+
+    def close_folder(self, folder: Path) -> bool:
+        has_files = super().close_folder(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+        return has_files
+
+    def close(self) -> None:
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def _flush(self, file: Any) -> None:
+        """The driver syncs its own copy."""
+
+    def _upload(self, path: Path, name: str) -> None:
+        with path.open("rb") as file:
+            mode = os.fstat(file.fileno()).st_mode & 0o777
+            while True:
+                offset, piece = file.tell(), file.read(PIECE_BYTES)
+                self._ask(FileRequest("write_piece", (name, offset, piece, mode)))
+                if not piece:
+                    return
+
+    def _download(self, name: str) -> None:
+        for inside, mode in self._ask(FileRequest("listing", (name,))).items():
+            path = self._root / inside
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                while piece := self._ask(
+                    FileRequest("read_piece", (inside, file.tell(), PIECE_BYTES))
+                ):
+                    file.write(piece)
+            path.chmod(mode)
+
+
+def files_for(setup: WorkerSetup, ask: Callable[[FileRequest], Any]) -> SharedFiles:
+    if os.access(setup.folder / setup.staging, os.W_OK):
+        return SharedFiles(setup.folder, setup.staging)
+    return RemoteFiles(setup.staging, ask)
+
+
+def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
+    """Return the size and time of each file in `folder`, without the inputs that are linked in."""
+    stamps, real = {}, folder.resolve()
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file() and path.resolve().is_relative_to(real):
+                stamps[path] = (status := path.stat()).st_size, status.st_mtime_ns
+    return stamps

@@ -1,0 +1,129 @@
+"""A worker's life: it takes orders from a channel, executes them, and reports in batches."""
+
+import contextlib
+import gc
+import queue
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from tuner.environment import threads_capped
+from tuner.worker import messages
+from tuner.worker.executor import Abandoned, Executor
+from tuner.worker.files import files_for
+from tuner.worker.messages import Order, Passes, Report, WorkerSetup
+
+BATCH_SECONDS = 0.25
+"""Cheap passes travel in batches, which wait this long at most."""
+
+
+class Channel(Protocol):
+    """A worker's connection to the driver. One thread sends while another receives."""
+
+    def send(self, reports: Sequence[Report]) -> None: ...
+
+    def receive(self) -> Sequence[Order]:
+        """Wait for the next orders. If the driver is gone, that is a `Shutdown`."""
+
+
+class Outbox:
+    """Collects reports, joins each run's consecutive passes, and sends whole rounds only."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self._reports: list[Report] = []
+        self._growing: dict[str, Passes] = {}
+        self._sent_at = 0.0
+
+    def add(self, reports: Sequence[Report]) -> None:
+        with self._lock:
+            for report in reports:
+                if isinstance(report, Passes):
+                    last = self._growing.get(report.run)
+                    if last and report.first == last.first + len(last.rows):
+                        last.rows += report.rows
+                        last.seconds = report.seconds
+                        continue
+                    self._growing[report.run] = report
+                self._reports.append(report)
+
+    def flush(self, *, only_if_due: bool = False) -> None:
+        if only_if_due and time.monotonic() - self._sent_at < BATCH_SECONDS:
+            return
+        with self._lock:
+            if reports := self._reports:
+                self._reports, self._growing, self._sent_at = [], {}, time.monotonic()
+                self._channel.send(reports)
+
+
+class WorkerLoop:
+    """Runs in a process's main thread, since a signal is what interrupts a learner."""
+
+    def __init__(self, channel: Channel, setup: WorkerSetup, device: str) -> None:
+        self._channel, self._setup = channel, setup
+        self._outbox = Outbox(channel)
+        self._answers: queue.SimpleQueue[messages.Answer | None] = queue.SimpleQueue()
+        self._executor = Executor(setup, files_for(setup, self._ask), device, disposable=True)
+        self._ordered = threading.Event()
+        self._shutdown = threading.Event()
+
+    def run(self, load_data: Callable[[], Any], cpus: float) -> None:
+        """Serve the driver until it says `Shutdown`."""
+        executor, outbox = self._executor, self._outbox
+        # A resumable script saves itself as it goes, and the log should not lag behind its files.
+        batched = not self._setup.targets[0].resumable
+        with threads_capped(cpus), contextlib.closing(executor):
+            signal.signal(signal.SIGUSR2, self._interrupt)
+            for work in (self._receive, self._tick):
+                threading.Thread(target=work, daemon=True).start()
+            executor.import_code()  # Data can be unpickled only after the module of its class.
+            executor.context.data = load_data()
+            gc.freeze()  # Otherwise each full collection walks through all that libraries hold.
+            self._channel.send([messages.Ready(socket.gethostname())])
+            while not self._shutdown.is_set():
+                self._ordered.clear()
+                if executor.can_advance:
+                    outbox.add(reports := executor.advance())
+                    saved = any(isinstance(report, messages.Saved) for report in reports)
+                    outbox.flush(only_if_due=batched and not saved)
+                else:
+                    outbox.flush()
+                    self._ordered.wait(BATCH_SECONDS)
+
+    def _receive(self) -> None:
+        while not self._shutdown.is_set():
+            self._executor.handle(orders := self._channel.receive())
+            for order in orders:
+                if isinstance(order, messages.Answer):
+                    self._answers.put(order)
+                elif isinstance(order, messages.Shutdown):
+                    self._shutdown.set()
+                    self._answers.put(None)
+            self._ordered.set()
+            self._signal_if_abandoned()
+
+    def _tick(self) -> None:
+        """An outcome should not wait for the next run of its batch, which may hang."""
+        while True:
+            time.sleep(BATCH_SECONDS)
+            self._signal_if_abandoned()
+            self._outbox.flush(only_if_due=True)
+
+    def _signal_if_abandoned(self) -> None:
+        if self._executor.should_interrupt:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+
+    def _interrupt(self, *_: object) -> None:
+        if self._executor.take_interrupt():
+            raise Abandoned
+
+    def _ask(self, request: messages.FileRequest) -> Any:
+        self._outbox.add([request])
+        self._outbox.flush()
+        if self._shutdown.is_set() or (answer := self._answers.get()) is None:
+            raise Abandoned
+        return answer.content

@@ -1,0 +1,207 @@
+"""The orders that the driver sends to a worker, and the reports that come back.
+
+Runs are named by their ids, and files by their paths inside the sweep's folder.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from tuner.config import Params, Sweep
+from tuner.metrics.tracker import Outcome, TrackingRules
+from tuner.records import Row
+from tuner.usercode import Target, is_built_in
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """What a worker is told once, because all the runs of a sweep have it in common."""
+
+    name: str
+    targets: Sequence[Target]
+    rules: TrackingRules
+    passes: int | None
+    first_seed: int
+    trial_timeout: float | None
+    checkpoint_every: float
+    keep_checkpoints: int
+    folder: Path
+    """The sweep's folder, as the driver sees it."""
+    staging: str
+    """The folder inside it for files on their way to the driver. Its name is used only once."""
+
+    @classmethod
+    def of(cls, sweep: Sweep, folder: Path, staging: str, *, saves: bool = True) -> "WorkerSetup":
+        settings = sweep.settings
+        return cls(
+            sweep.name,
+            sweep.targets,
+            TrackingRules.of(sweep, built_in=is_built_in(sweep.targets[0])),
+            settings.passes,
+            settings.seed,
+            settings.trial_timeout,
+            settings.checkpoint_every if saves else math.inf,
+            settings.keep_checkpoints,
+            folder,
+            staging,
+        )
+
+    def with_targets(self, targets: Sequence[Target]) -> "WorkerSetup":
+        return replace(self, targets=targets)
+
+
+@dataclass(frozen=True)
+class RunOrder:
+    id: str
+    params: Params
+    seed: int
+    trial: int | None = None
+    """The trial whose runs execute side by side with this one. None outside the search."""
+    until: float = math.inf
+    """The step at which the run waits for a decision."""
+    history: Sequence[Row] = ()
+    """The rows that `checkpoint` covers. Without one, the rows of an earlier attempt."""
+    checkpoint: str | None = None
+    trained: str | None = None
+    """The weights of an earlier run. If they hold its state, that is tested without training."""
+    test: bool = False
+    keep_weights: Literal["never", "if good", "always"] = "never"
+    optional: bool = False
+    """The run is new, so the worker may hand it back once the sweep's time is up."""
+    after_crash: bool = False
+
+
+@dataclass(frozen=True)
+class Assign:
+    runs: Sequence[RunOrder]
+    kept_losses: Sequence[float] = ()
+    """The losses of the trials whose weights are kept. Weights are good if they beat one."""
+    seconds_left: float = math.inf
+
+
+@dataclass(frozen=True)
+class Continue:
+    run: str
+    until: float
+
+
+@dataclass(frozen=True)
+class Save:
+    """Save the run's state after its current pass, and go on."""
+
+    run: str
+
+
+@dataclass(frozen=True)
+class Release:
+    """Give the run up. With `save`, save it first, after its current pass."""
+
+    run: str
+    save: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The driver's answer to a `FileRequest`."""
+
+    content: Any
+
+
+@dataclass(frozen=True)
+class Shutdown:
+    pass
+
+
+Order = Assign | Continue | Save | Release | Answer | Shutdown
+
+
+@dataclass(frozen=True)
+class Ready:
+    host: str
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The worker is gone. Its engine reports this."""
+
+    cause: str
+    fatal: bool = False
+    """It could not start, and another one would not either."""
+
+
+@dataclass
+class Passes:
+    """These rows replace the run's history from the index `first` on."""
+
+    run: str
+    first: int
+    rows: list[Row]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Unaligned:
+    """The run was started again, and may have gone on from an unknown pass."""
+
+    run: str
+
+
+@dataclass(frozen=True)
+class Output:
+    runs: Sequence[str]
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should read."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The run's state after `rows` rows is staged, as far as it has any."""
+
+    run: str
+    rows: int
+    checkpoint: str | None
+    folder: str | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The worker has let go of the run. Each run that was assigned gets exactly one of these."""
+
+    run: str
+    outcome: Outcome | None = None
+    """None if the run was released or handed back."""
+    handed_back: Literal["timeout", "cohort failed"] | None = None
+    weights: str | None = None
+    has_files: bool = False
+    folder: str | None = None
+    """A staged copy of the run's folder, from a worker that cannot see the sweep's."""
+    written: Sequence[str] = ()
+    """The files that it wrote outside its own folder."""
+
+
+@dataclass(frozen=True)
+class WriteFailed:
+    """The worker could not write to the sweep's folder."""
+
+    error: OSError
+
+
+@dataclass(frozen=True)
+class FileRequest:
+    """Asks the driver to call this method of `store.RunFiles`."""
+
+    method: Literal["write_piece", "read_piece", "listing"]
+    arguments: tuple[Any, ...]
+
+
+Report = (
+    Ready | Lost | Passes | Unaligned | Output | Notice | Saved | Finished | WriteFailed | FileRequest
+)

@@ -1,0 +1,88 @@
+"""Captures what a learner prints, and words its tracebacks."""
+
+import contextlib
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, TextIO
+
+import trainables.learner
+import trainables.specs
+from tuner.worker.time_limit import TimedOut
+
+MAX_OUTPUT = 512 * 1024
+"""A trial's log keeps this many characters from its start, and as many from its end."""
+
+_CALLERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    trainables.learner.__file__,
+    trainables.specs.__file__,
+    contextlib.__file__,
+)
+
+
+class Transcript:
+    """Collects what is printed inside `capturing`, and lets it through as well."""
+
+    current: ClassVar["Transcript | None"] = None
+    """A logging handler keeps the stream of the trial that made it, so streams look here."""
+
+    def __init__(self) -> None:
+        self._head = ""
+        self._tail = ""
+        self._length = 0
+
+    @contextlib.contextmanager
+    def capturing(self) -> Iterator[None]:
+        out, err = sys.stdout, sys.stderr
+        sys.stdout, sys.stderr = _Tee(out), _Tee(err)
+        Transcript.current = self
+        try:
+            yield
+        finally:
+            sys.stdout, sys.stderr, Transcript.current = out, err, None
+
+    def write(self, text: str) -> None:
+        room = max(0, MAX_OUTPUT - self._length)
+        self._length += len(text)
+        self._head += text[:room]
+        self._tail += text[room:]
+        if len(self._tail) > 2 * MAX_OUTPUT:
+            self._tail = self._tail[-MAX_OUTPUT:]
+
+    def take(self, *, last: bool = False) -> str:
+        """Return what has not been taken yet. The end of a long output waits for the `last` call."""
+        text, self._head = self._head, ""
+        if last:
+            dropped = self._length - 2 * MAX_OUTPUT
+            text += f"\n[{dropped:,} characters left out]\n" if dropped > 0 else ""
+            text, self._tail = text + self._tail[-MAX_OUTPUT:], ""
+        return text
+
+
+class _Tee:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        if Transcript.current:
+            Transcript.current.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def users_traceback(error: BaseException) -> str:
+    """Return the traceback without the frames that only call the learner."""
+    report = traceback.TracebackException.from_exception(error)
+    theirs = [frame for frame in report.stack if not frame.filename.startswith(_CALLERS)]
+    if isinstance(error, TimedOut) and not theirs:
+        return ""
+    report.stack[:] = theirs or report.stack
+    text = io.StringIO()
+    report.print(file=text)
+    return text.getvalue()
