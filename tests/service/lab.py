@@ -18,6 +18,8 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
+from tests.engines.recording import python_path
+
 ROOT = Path(__file__).parents[2]
 MACHINES = ("server", "cpu", "gpu", "laptop")
 TOKEN = "a-token-for-the-test-lab"
@@ -77,7 +79,7 @@ class Lab:
             "HOME": str(home),
             "TMPDIR": str(home / "t"),
             "PATH": f"{self.root}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "PYTHONPATH": f"{ROOT}/tests/engines/recorder:{ROOT}",
+            "PYTHONPATH": python_path(ROOT),
             "RECORDER_FILE": str(self.root / "record"),
             "RECORDER_HOSTS": "server 0.0.0.0",
             "TUNER_TOKEN": TOKEN,

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
@@ -14,7 +15,6 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from tuner.config.settings import Resources
-from tuner.engines.ray.launching import replaced
 from tuner.errors import TunerError
 from tuner.execution.dispatcher import Dispatcher
 from tuner.execution.guards import environment
@@ -143,7 +143,7 @@ def run_on_tune(
         trainable.__qualname__ = named.__name__  # `with_parameters` made a class of its own
         stack.enter_context(environment(_TUNE_ENVIRONMENT))
         # Workers with variables of their own could not be those that Ray has started ahead.
-        stack.enter_context(replaced(class_cache, "DEFAULT_ENV_VARS", {}))
+        stack.enter_context(patch.object(class_cache, "DEFAULT_ENV_VARS", {}))
         tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(

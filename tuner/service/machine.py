@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tuner.engines.ray import joining
-from tuner.engines.ray.node import Node
+from tuner.engines.ray.node import ClusterMembership
 from tuner.errors import InputError
 
 _RETRY_SECONDS = 1
@@ -17,29 +17,30 @@ _log = logging.getLogger("tuner")
 
 
 def work(address: str, cpus: int | None, gpus: int | None, ready_file: Path | None) -> None:
-    """Until Ctrl-C or SIGTERM. A wrong token or version ends it."""
+    """Runs until Ctrl-C or SIGTERM, or until the cluster refuses our token or version."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if ready_file:
         ready_file.unlink(missing_ok=True)
-    said = ""
+    last_message = ""
     with contextlib.suppress(KeyboardInterrupt):
         while True:
             try:
-                joining.knock(address)  # far cheaper than a node that fails
-                with Node(address, cpus, gpus) as node, _marked(ready_file):
-                    offered = node.resources
-                    _log.info("Joined %s with %g CPU and %g GPU.", address, *offered.values())
-                    said = ""
+                joining.probe(address)  # This is far cheaper than a node that fails to start.
+                with ClusterMembership(address, cpus, gpus) as node, _ready_marker(ready_file):
+                    _log.info("Joined %s with %g CPU and %g GPU.", address, node.cpus, node.gpus)
+                    last_message = ""
                     node.wait()
                 _log.info("Lost the cluster.")
             except joining.Unreachable as error:
-                if str(error) != said:
-                    _log.info("%s Waiting for it.", said := str(error))
+                if str(error) != last_message:
+                    last_message = str(error)
+                    _log.info("%s Waiting for it.", error)
             time.sleep(_RETRY_SECONDS)
 
 
 @contextlib.contextmanager
-def _marked(file: Path | None) -> Iterator[None]:
+def _ready_marker(file: Path | None) -> Iterator[None]:
+    """Keeps `file` in existence while the machine is in the cluster, for a health check."""
     try:
         if file:
             file.touch()

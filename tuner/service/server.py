@@ -19,15 +19,17 @@ import psutil
 import uvicorn
 
 from tuner import store
-from tuner.engines.ray import joining
-from tuner.engines.ray.cluster import Cluster, start_ray
+from tuner.engines.ray import compat, joining
+from tuner.engines.ray.cluster import Cluster, has_node_here, start_ray
+from tuner.engines.ray.processes import environment
 from tuner.errors import InputError
 from tuner.service.app import create_app
 from tuner.service.client import token_from_environment
 from tuner.service.scheduler import Scheduler
 from tuner.service.submissions import Home
 
-_SHORTEST_SAFE_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
+_JOB_LABELS = {"job_name": "tuner serve"}
 
 _log = logging.getLogger("tuner")
 
@@ -49,17 +51,20 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Runs until Ctrl-C or SIGTERM."""
     home = Home(options.directory)
     # uvicorn raises the signal again when it has stopped, and there is more to do then.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
-        stack.enter_context(_sole_use(home))
+        stack.enter_context(_locked(home))
         token = os.environ["TUNER_TOKEN"] = _token(home)
-        cluster = stack.enter_context(_ray(options, listener.getsockname()[0]))
+        if options.address:
+            cluster = stack.enter_context(_join_ray(options.address))
+        else:
+            cluster = stack.enter_context(_start_head(options, listener.getsockname()[0]))
         scheduler = Scheduler(home, options.sweeps, options.workers)
-        stack.callback(_wind_down, scheduler, options)
+        stack.callback(_stop_sweeps, scheduler, options)
         threading.Thread(target=scheduler.run, name="scheduler", daemon=True).start()
 
         def dashboard(host: str) -> str | None:
@@ -68,7 +73,7 @@ def serve(options: Options) -> None:
             return f"http://{host}:{str(cluster.dashboard).rpartition(':')[2]}"
 
         app = create_app(scheduler, token, options.max_upload_mb << 20, dashboard)
-        host = f"[{options.host}]" if ":" in options.host else options.host
+        host = joining.url_host(options.host)
         _log.info("Ray dashboard: %s", dashboard(host))
         _log.info("Serving %s at http://%s:%d", home.path, host, listener.getsockname()[1])
         config = uvicorn.Config(
@@ -87,7 +92,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextlib.contextmanager
-def _sole_use(home: Home) -> Iterator[None]:
+def _locked(home: Home) -> Iterator[None]:
+    """Keeps other servers out of the folder, and removes uploads that were cut short."""
     try:
         home.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (home.private / "lock").open("w")
@@ -105,7 +111,7 @@ def _sole_use(home: Home) -> Iterator[None]:
 
 def _token(home: Home) -> str:
     if token := token_from_environment():
-        if len(token) < _SHORTEST_SAFE_TOKEN:
+        if len(token) < _MIN_TOKEN_LENGTH:
             _log.warning("warning: TUNER_TOKEN is short, and whoever guesses it can run code.")
         return token
     file = home.private / "token"
@@ -116,26 +122,39 @@ def _token(home: Home) -> str:
     return file.read_text().strip()
 
 
-def _ray(options: Options, bound: str) -> Cluster:
-    if options.address:
-        return start_ray(options.address, {"job_name": "tuner serve"})
-    joining.use_shared_token()
+def _join_ray(address: str) -> Cluster:
+    if not compat.uses_token() and not has_node_here(address):
+        raise InputError(
+            "RAY_AUTH_MODE turns Ray's token off, and the server opens no Ray node without one. "
+            f"Unset it, or run the server on a machine of the cluster at {address}."
+        )
+    return start_ray(address, _JOB_LABELS)
+
+
+@contextlib.contextmanager
+def _start_head(options: Options, bound: str) -> Iterator[Cluster]:
+    """Starts a Ray that other machines can join. It always asks for a token."""
+    if not compat.uses_token():
+        _log.warning("warning: RAY_AUTH_MODE is ignored. The server's Ray always needs the token.")
     ip = options.node_ip or (_own_ip() if ipaddress.ip_address(bound).is_unspecified else bound)
     port = _ray_port(bound, options.ray_port)
-    os.environ["RAY_GCS_SERVER_PORT"] = str(port)
+    variables = {"RAY_AUTH_MODE": "token", "RAY_GCS_SERVER_PORT": str(port)}
     _log.info("Starting Ray.")
-    cluster = start_ray(
-        labels={"job_name": "tuner serve"},
-        num_cpus=options.cpus,
-        num_gpus=options.gpus,
-        include_dashboard=True,
-        dashboard_host=bound,
-        _node_ip_address=ip,
-    )
-    address = joining.host_and_port(ip, port)
-    joining.Head.reach(address).publish_version()
-    _log.info("To add a machine: tuner worker --address %s", address)
-    return cluster
+    with (
+        environment(variables | joining.shared_token()),
+        start_ray(
+            labels=_JOB_LABELS,
+            num_cpus=options.cpus,
+            num_gpus=options.gpus,
+            include_dashboard=True,
+            dashboard_host=bound,
+            _node_ip_address=ip,
+        ) as cluster,
+    ):
+        address = joining.host_and_port(ip, port)
+        joining.publish_version(address)
+        _log.info("To add a machine: tuner worker --address %s", address)
+        yield cluster
 
 
 def _ray_port(host: str, wanted: int | None) -> int:
@@ -150,7 +169,7 @@ def _ray_port(host: str, wanted: int | None) -> int:
 
 
 def _own_ip() -> str:
-    """That of the first interface which is up and is not loopback."""
+    """Returns the address of the first interface that is up and is not loopback."""
     up = {name for name, status in psutil.net_if_stats().items() if status.isup}
     for name, addresses in psutil.net_if_addrs().items():
         for one in addresses if name in up else ():
@@ -159,8 +178,8 @@ def _own_ip() -> str:
     return "127.0.0.1"
 
 
-def _wind_down(scheduler: Scheduler, options: Options) -> None:
-    """On a Ray that outlives the server, its sweeps do too."""
+def _stop_sweeps(scheduler: Scheduler, options: Options) -> None:
+    """Stops the running sweeps, unless they are on a Ray that outlives the server."""
     running = scheduler.close()
     if running and not options.address:
         _log.info("Stopping the running sweeps. The next server resumes them.")

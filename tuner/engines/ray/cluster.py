@@ -3,29 +3,29 @@
 import contextlib
 import logging
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuner.engines.ray import joining, launching
+from tuner.engines.ray import compat, joining
 from tuner.engines.ray.dashboard_proxy import DashboardProxy
-from tuner.engines.ray.node import Node
+from tuner.engines.ray.node import ClusterMembership
+from tuner.engines.ray.processes import ProcessGroup, environment, temporary_folder
 from tuner.errors import TunerError
 
 # Ray gives its agents a fixed time to start, which a busy machine or a cold disk can miss.
-_TRIES = 3
+_MAX_ATTEMPTS = 3
 
 
 @dataclass
 class Cluster:
-    """A connection to Ray. Closing it stops Ray only if `start_ray` started it."""
+    """A connection to Ray. Closing it undoes what `start_ray` did, and nothing else."""
 
     dashboard: str | None
     owned: bool
-    _held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    _cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def __enter__(self) -> "Cluster":
         return self
@@ -35,7 +35,7 @@ class Cluster:
 
     def close(self) -> None:
         self.owned = False
-        self._held.close()
+        self._cleanup.close()
 
 
 def start_ray(
@@ -46,36 +46,33 @@ def start_ray(
     meanwhile: Callable[[], object] = lambda: None,
     **options: Any,
 ) -> Cluster:
-    """Use this process's Ray, or join the one at `address`, or else start one on this machine.
+    """Uses this process's Ray, or joins the one at `address`, or else starts one on this machine.
 
-    A Ray started here listens on loopback only and contacts nothing outside the machine.
+    A Ray started here listens on loopback only and contacts nothing outside the machine. Signals
+    to our process group do not reach it, and it dies with this process.
     `labels` describe the job in the dashboard, and `options` go to `ray.init`. With
     `dashboard_on_demand`, the dashboard has its address at once but starts at the first request.
-    `meanwhile` is called while a new Ray's processes come up.
+    `meanwhile` is called on another thread while a new Ray's processes come up.
     """
     if is_connected():
         return Cluster(dashboard=None, owned=False)
-    options = {"log_to_driver": False, "logging_level": logging.WARNING, **options}
-    address = None if address == "local" else address
-    if address:
-        joining.use_shared_token()
-    else:
-        os.environ.update(launching.LOCAL_ENVIRONMENT)
     import ray
 
-    launching.keep_to_given_addresses()
+    options = {"log_to_driver": False, "logging_level": logging.WARNING, **options}
     options.setdefault("job_config", ray.job_config.JobConfig(metadata=labels))
-    if address:
-        return _join(address, options)
-    options.setdefault("_temp_dir", launching.temporary_folder())
-    tries_left = _TRIES
-    while True:
-        tries_left -= 1
-        try:
-            return _start(options, dashboard_on_demand, meanwhile)
-        except Exception as error:
-            if not (tries_left and "timed out during startup" in str(error)):
-                raise TunerError(f"Could not start Ray: {error}") from None
+    with contextlib.ExitStack() as cleanup:
+        # `ray.init` points this variable at Ray's debugger, and leaves it so.
+        cleanup.enter_context(environment({"PYTHONBREAKPOINT": os.getenv("PYTHONBREAKPOINT", "")}))
+        if address and address != "local":
+            cleanup.enter_context(compat.safe_settings(joining.shared_token()))
+            dashboard = _join(address, options, cleanup)
+        else:
+            cleanup.enter_context(compat.safe_settings({}))
+            with ThreadPoolExecutor(1) as thread:
+                other_work = thread.submit(meanwhile)
+                dashboard = _start_with_retries(options, dashboard_on_demand, cleanup)
+            other_work.result()
+        return Cluster(dashboard, True, cleanup.pop_all())
 
 
 def is_connected() -> bool:
@@ -89,49 +86,71 @@ def node_resources() -> list[dict[str, float]]:
     return [node["Resources"] for node in sys.modules["ray"].nodes() if node["Alive"]]
 
 
-def _start(options: dict[str, Any], on_demand: bool, meanwhile: Callable[[], object]) -> Cluster:
-    unwanted = options.get("include_dashboard") is False
-    launch = launching.Launch(put_off=on_demand or unwanted, logs=options["log_to_driver"])
-    with contextlib.ExitStack() as held:
-        held.callback(launch.end)
-        with launch.steering(meanwhile):
-            dashboard = _init("local", options)
-        if on_demand and not unwanted:
-            dashboard = held.enter_context(DashboardProxy(launch.start_dashboard)).address
-        return Cluster(dashboard, True, held.pop_all())
+def has_node_here(address: str) -> bool:
+    """Returns whether this machine already belongs to the cluster at `address`."""
+    with compat.safe_settings(joining.shared_token()):
+        return joining.Head.check(address).has_node_here()
 
 
-def _join(address: str, options: dict[str, Any]) -> Cluster:
-    import ray
-
-    head = joining.Head.reach(address)
-    with contextlib.ExitStack() as held:
-        if not head.has_node_here():
-            # A driver talks to the cluster through a node on its own machine.
-            held.enter_context(Node(head.address, cpus=0, gpus=0))
-        held.callback(ray.shutdown)
+def _start_with_retries(
+    options: dict[str, Any], on_demand: bool, cleanup: contextlib.ExitStack
+) -> str | None:
+    attempts_left = _MAX_ATTEMPTS
+    while True:
+        attempts_left -= 1
         try:
-            dashboard = _init(head.address, options)
+            with contextlib.ExitStack() as attempt:
+                dashboard = _start({"_temp_dir": temporary_folder(), **options}, on_demand, attempt)
+                cleanup.push(attempt.pop_all())
+                return dashboard
         except Exception as error:
-            raise TunerError(f"Could not join Ray at {address}: {error}") from None
-        return Cluster(dashboard, True, held.pop_all())
+            if not (attempts_left and "timed out during startup" in str(error)):
+                raise TunerError(f"Could not start Ray: {error}") from None
+
+
+def _start(options: dict[str, Any], on_demand: bool, cleanup: contextlib.ExitStack) -> str | None:
+    """Starts a Ray of one node, and returns the address of its dashboard."""
+    wanted = options.get("include_dashboard") is not False
+    group = cleanup.enter_context(ProcessGroup())
+    cleanup.callback(_shut_down)
+    cleanup.callback(group.track_descendants)
+    with compat.confined(group):
+        if wanted and not on_demand:
+            return _init("local", options)
+        with compat.api_server_deferred(group) as start_dashboard:
+            _init("local", options)
+
+    def start_and_track() -> str:
+        address = start_dashboard()
+        group.track_descendants()  # The dashboard dies with the proxy's thread, before we look.
+        return address
+
+    return cleanup.enter_context(DashboardProxy(start_and_track)).address if wanted else None
+
+
+def _join(address: str, options: dict[str, Any], cleanup: contextlib.ExitStack) -> str | None:
+    """Joins a running cluster, and returns the address of its dashboard."""
+    head = joining.Head.check(address)
+    if not head.has_node_here():
+        # A driver talks to the cluster through a node on its own machine.
+        cleanup.enter_context(ClusterMembership(head.address, cpus=0, gpus=0))
+    cleanup.callback(_shut_down)
+    try:
+        return _init(head.address, options)
+    except Exception as error:
+        raise joining.explain_failure(address, error) from None
 
 
 def _init(address: str, options: dict[str, Any]) -> str | None:
-    """Returns the dashboard's address."""
     import ray
 
-    with _signal_handlers_kept():
+    with compat.sigterm_handler_kept():
         url = ray.init(address, **options).dashboard_url
     return f"http://{url}" if url else None
 
 
-@contextlib.contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
-    """`ray.init` replaces the handler of SIGTERM, which is the caller's to choose."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+def _shut_down() -> None:
+    import ray
+
+    with compat.sigterm_handler_kept():
+        ray.shutdown()

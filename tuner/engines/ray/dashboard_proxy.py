@@ -1,4 +1,4 @@
-"""Holds the dashboard's port, and starts the dashboard when somebody first comes to it.
+"""Holds the dashboard's port, and starts the dashboard at the first request.
 
 The dashboard is a dozen Python processes, which cost a short sweep more than its trials do.
 """
@@ -14,8 +14,12 @@ _PORTS = (*range(8265, 8315), 0)
 
 
 class DashboardProxy:
+    """Listens on loopback, and forwards each connection to the dashboard.
+
+    The first connection calls `start`, which starts the dashboard and returns its host and port.
+    """
+
     def __init__(self, start: Callable[[], str]) -> None:
-        """`start` returns the host and port to which connections are then passed on."""
         self._start = start
         self._starting = threading.Lock()
         for port in _PORTS:
@@ -23,7 +27,7 @@ class DashboardProxy:
                 self._listener = socket.create_server(("127.0.0.1", port))
                 break
         self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._admit, name="dashboard", daemon=True).start()
+        threading.Thread(target=self._accept, name="dashboard", daemon=True).start()
 
     def __enter__(self) -> "DashboardProxy":
         return self
@@ -33,25 +37,26 @@ class DashboardProxy:
         with self._starting, self._listener, contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
 
-    def _admit(self) -> None:
-        inside = None
+    def _accept(self) -> None:
+        target = None
         try:
             while True:
-                visitor = self._listener.accept()[0]
+                client = self._listener.accept()[0]
                 with self._starting:
                     if self._listener.fileno() < 0:
                         return
-                    inside = inside or self._start()
-                threading.Thread(target=_relay, args=(visitor, inside), daemon=True).start()
+                    target = target or self._start()
+                threading.Thread(target=_relay, args=(client, target), daemon=True).start()
         except Exception as error:
             logging.getLogger("tuner").debug("The dashboard's port is closed: %s", error)
             self._listener.close()
 
 
-def _relay(visitor: socket.socket, inside: str) -> None:
-    host, _, port = inside.rpartition(":")
-    with visitor, contextlib.suppress(OSError), socket.create_connection((host, int(port))) as to:
-        ends = {visitor.fileno(): (visitor, to), to.fileno(): (to, visitor)}
+def _relay(client: socket.socket, target: str) -> None:
+    host, _, port = target.rpartition(":")
+    address = host.strip("[]"), int(port)
+    with client, contextlib.suppress(OSError), socket.create_connection(address) as server:
+        ends = {client.fileno(): (client, server), server.fileno(): (server, client)}
         poll = select.poll()
         for descriptor in ends:
             poll.register(descriptor, select.POLLIN)

@@ -1,18 +1,20 @@
-"""The server's view of Ray: its jobs and its size."""
+"""Submits commands to the connected cluster as Ray jobs, and follows them."""
 
-import os
 import secrets
 import shlex
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from tuner.engines.ray.cluster import node_resources
+from tuner.engines.ray.processes import environment
 
 
 class RayJobs:
+    """The server's client of Ray's job API."""
+
     @cached_property
     def address(self) -> str:
-        """Always given, because Ray guesses wrong on a machine that runs another Ray too."""
+        """The head's address. Without it Ray guesses, wrongly if the machine runs two Rays."""
         import ray
 
         return str(ray.get_runtime_context().gcs_address)
@@ -21,10 +23,12 @@ class RayJobs:
     def _client(self) -> Any:
         from ray.job_submission import JobSubmissionClient
 
-        os.environ["RAY_ADDRESS"] = self.address  # the variable would override an argument
-        return JobSubmissionClient()
+        # A RAY_ADDRESS of the user's would override an argument.
+        with environment({"RAY_ADDRESS": self.address}):
+            return JobSubmissionClient()
 
     def nodes(self) -> list[dict[str, float]]:
+        """Returns the resources of each live node."""
         return node_resources()
 
     def new_id(self, name: str) -> str:
@@ -32,18 +36,18 @@ class RayJobs:
         return f"tuner-{plain}-{secrets.token_hex(3)}"
 
     def start(self, job: str, name: str, command: list[str]) -> None:
+        """Runs `command` on this machine, where the sweeps' folders are, under the id `job`."""
         import ray
 
         self._client.submit_job(
             entrypoint=f"exec {shlex.join(command)}",
             submission_id=job,
             metadata={"job_name": name},
-            # The driver writes the sweep's folder, so it runs on the server's machine.
             entrypoint_label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
         )
 
-    def state(self, job: str) -> str:
-        """alive, stopped (through Ray) or gone."""
+    def state(self, job: str) -> Literal["alive", "stopped", "gone"]:
+        """A job is `stopped` if somebody ended it through Ray, and `gone` after any other end."""
         try:
             status = self._client.get_job_status(job)
         except RuntimeError as error:

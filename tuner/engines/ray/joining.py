@@ -1,100 +1,119 @@
-"""Looks at a running cluster before joining it. Ray would wait for minutes to report a mistake."""
+"""Checks a running cluster before joining it. Ray would wait for minutes to report a mistake."""
 
 import os
-import platform
+import re
 import socket
+import tempfile
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
+from tuner.engines.ray import compat
+from tuner.engines.ray.processes import local_raylets
 from tuner.errors import InputError, TunerError
 from tuner.version import __version__
 
 DEFAULT_PORT = 6379
 _CONNECT_SECONDS = 5
-_VERSION_KEY = b"tuner/version"
+_VERSION_KEY = "tuner/version"
 
 
 class Unreachable(TunerError):
-    """Nothing answers, which may change."""
+    """No cluster answers at an address. Trying again later may succeed."""
 
 
-def use_shared_token() -> None:
-    """TUNER_TOKEN is Ray's token too, unless Ray has been given its own."""
+def shared_token() -> dict[str, str]:
+    """Returns the variable that makes TUNER_TOKEN Ray's token too, unless Ray has its own."""
     token = os.environ.get("TUNER_TOKEN", "").strip()
-    if token and not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
-        os.environ["RAY_AUTH_TOKEN"] = token
+    unset = compat.TOKEN_VARIABLES.isdisjoint(os.environ)
+    return {"RAY_AUTH_TOKEN": token} if token and unset else {}
 
 
 @dataclass(frozen=True)
 class Head:
-    """A cluster's head, which has accepted our token and runs our versions."""
+    """The head of a cluster that has accepted our token and runs our version of tuner."""
 
     address: str
     local_ip: str
     """This machine's address, as the head sees it."""
-    gcs: Any
+    cluster_id: str
 
     @classmethod
-    def reach(cls, given: str) -> "Head":
-        address, local_ip = knock(given)
-        head = cls(address, local_ip, _client(address, given))
-        head._check_versions(given)
-        return head
+    def check(cls, given: str) -> "Head":
+        """Asks the head at the address that the user gave. Call it in `compat.safe_settings`."""
+        from ray.exceptions import AuthenticationError
+
+        address, local_ip = probe(given)
+        try:
+            # Such a cluster would let us in, but our side would then refuse all its requests.
+            if compat.uses_token() and compat.is_open_to_all(address):
+                raise InputError(
+                    f"The cluster at {given} asks for no token, so whoever reaches it can run "
+                    "code on its machines. To join it anyway, set RAY_AUTH_MODE=disabled."
+                )
+            client = compat.HeadClient(address)
+            version = client.get(_VERSION_KEY)
+        except InputError:
+            raise
+        except AuthenticationError:
+            raise _token_refused(given) from None
+        except Exception:
+            raise Unreachable(
+                f"What answers at {given} is not Ray's head, whose usual port is {DEFAULT_PORT}."
+            ) from None
+        if version not in (None, __version__):
+            raise _version_mismatch(given, "tuner", str(version), __version__)
+        return cls(address, local_ip, client.cluster_id)
 
     def has_node_here(self) -> bool:
-        from ray._private import services
+        return any(flags.get("--cluster-id") == self.cluster_id for flags in local_raylets())
 
-        nodes = self.gcs.get_all_node_info(timeout=_CONNECT_SECONDS * 6)
-        alive = {id.hex() for id, node in nodes.items() if node.state == node.ALIVE}
-        return bool(alive & services.find_node_ids())  # type: ignore[no-untyped-call]
+    def was_replaced(self) -> bool:
+        """Returns whether another cluster has taken this address. Silence does not count."""
+        from ray.exceptions import AuthenticationError
 
-    def publish_version(self) -> None:
-        self.gcs.internal_kv_put(_VERSION_KEY, __version__.encode(), True)
-
-    def _check_versions(self, given: str) -> None:
-        import ray
-        from ray._common.usage.usage_lib import get_cluster_metadata
-
-        theirs = get_cluster_metadata(self.gcs) or {}
-        published = self.gcs.internal_kv_get(_VERSION_KEY)
-        # Ray's own switch, for a cluster whose Pythons differ in their last number.
-        places = 2 if os.environ.get("RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL") == "minor" else 3
-        versions = [
-            ("Ray", theirs.get("ray_version"), ray.__version__, None),
-            ("Python", theirs.get("python_version"), platform.python_version(), places),
-            ("tuner", published and published.decode(), __version__, None),
-        ]
-        for name, there, here, count in versions:
-            if there and there.split(".")[:count] != here.split(".")[:count]:
-                raise TunerError(
-                    f"Version mismatch: the cluster at {given} runs {name} {there}, and this "
-                    f"machine has {name} {here}. Install the same version on every machine."
-                )
+        try:
+            probe(self.address)
+            return compat.HeadClient(self.address).cluster_id != self.cluster_id
+        except Exception as error:
+            return isinstance(error, AuthenticationError)
 
 
-def knock(given: str) -> tuple[str, str]:
-    """The address in numbers, and this machine's own on the way there."""
-    host, port = _located(given)
+def publish_version(address: str) -> None:
+    """Stores our version in the head, so that machines with another version are refused."""
+    compat.HeadClient(address).put(_VERSION_KEY, __version__)
+
+
+def explain_failure(given: str, error: Exception) -> TunerError:
+    """Turns Ray's failure to join into our error. Only a version mismatch is known to last."""
+    if "Version mismatch" in str(error):
+        for name in ("Ray", "Python"):
+            versions = re.findall(rf"^ +{name}: (\S+)$", str(error), re.MULTILINE)
+            if len(set(versions)) == len(versions) == 2:
+                return _version_mismatch(given, name, *versions)
+    return Unreachable(f"Could not join Ray at {given}: {error}")
+
+
+def probe(given: str) -> tuple[str, str]:
+    """Connects to an address. Returns it in numbers, and this machine's IP on that route."""
+    host, port = _parse_address(_find_local_cluster() if given == "auto" else given)
     try:
-        with socket.create_connection((host, port), _CONNECT_SECONDS) as probe:
-            return host_and_port(probe.getpeername()[0], port), probe.getsockname()[0]
+        with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
+            return host_and_port(connection.getpeername()[0], port), connection.getsockname()[0]
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Unreachable(f"No Ray answers at {given}: {cause}.") from None
 
 
+def url_host(host: str) -> str:
+    """Puts an IPv6 address in brackets, so that a port can follow it."""
+    return f"[{host}]" if ":" in host else host
+
+
 def host_and_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return f"{url_host(host)}:{port}"
 
 
-def _located(given: str) -> tuple[str, int]:
-    if given == "auto":
-        from ray._private import services
-
-        try:
-            given = services.canonicalize_bootstrap_address(given) or ""
-        except ConnectionError:
-            raise Unreachable("No Ray is running on this machine. Give its HOST:PORT.") from None
+def _parse_address(given: str) -> tuple[str, int]:
     if "://" in given:
         raise InputError(
             f"--address takes the HOST:PORT of Ray's head (usually port {DEFAULT_PORT}), not "
@@ -108,24 +127,28 @@ def _located(given: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _client(address: str, given: str) -> Any:
-    from ray._private.authentication.authentication_token_setup import (
-        ensure_token_if_auth_enabled,
-    )
-    from ray._raylet import GcsClient  # type: ignore[attr-defined]
-    from ray.exceptions import AuthenticationError
+def _find_local_cluster() -> str:
+    """Resolves `auto` as Ray does: RAY_ADDRESS, the last `ray start`, or any running node."""
+    if (address := os.environ.get("RAY_ADDRESS")) and address != "auto":
+        return address
+    running = [flags["--gcs-address"] for flags in local_raylets() if "--gcs-address" in flags]
+    if not running:
+        raise Unreachable("No Ray is running on this machine. Give its HOST:PORT.")
+    note = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray/ray_current_cluster")
+    last_started = note.read_text().strip() if os.access(note, os.R_OK) else ""
+    return last_started if last_started in running else running[-1]
 
-    try:
-        ensure_token_if_auth_enabled(create_token_if_missing=False)
-        client = GcsClient(address=address)
-        client.internal_kv_get(_VERSION_KEY, timeout=_CONNECT_SECONDS * 6)
-    except AuthenticationError:
-        raise InputError(
-            f"The cluster at {given} did not accept this machine's token. Set TUNER_TOKEN to the "
-            "server's, or RAY_AUTH_TOKEN to that of a Ray that was started by other means."
-        ) from None
-    except Exception:
-        raise Unreachable(
-            f"What answers at {given} is not Ray's head, whose usual port is {DEFAULT_PORT}."
-        ) from None
-    return client
+
+def _token_refused(given: str) -> InputError:
+    advice = "" if compat.uses_token() else "Unset RAY_AUTH_MODE, which keeps it from being sent. "
+    return InputError(
+        f"The cluster at {given} did not accept this machine's token. {advice}Set TUNER_TOKEN to "
+        "the server's, or RAY_AUTH_TOKEN to that of a Ray that was started by other means."
+    )
+
+
+def _version_mismatch(given: str, name: str, there: str, here: str) -> TunerError:
+    return TunerError(
+        f"Version mismatch: the cluster at {given} runs {name} {there}, and this machine has "
+        f"{name} {here}. Install the same version on every machine."
+    )

@@ -1,0 +1,190 @@
+"""Makes Ray safe to start. This is the only module that uses Ray's private API.
+
+Left to its defaults, Ray listens on every interface, asks cloud metadata addresses where it
+runs, and (before 2.61) may need no token. Its processes also share the signals of their parent.
+`make test-ray-versions` checks these names on the oldest and the newest supported Ray.
+"""
+
+import contextlib
+import os
+import re
+import signal
+import site
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from tuner.engines.ray.processes import ProcessGroup, environment, temporary_folder
+
+TOKEN_VARIABLES = frozenset({"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"})
+_SAFE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Even with statistics off, Ray can send one report which says that they are off.
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    # Despite its name, this is what makes a node's address loopback unless one is given.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+_REQUEST_SECONDS = 30
+
+
+def uses_token() -> bool:
+    """Returns true unless the user has turned Ray's token authentication off."""
+    return os.environ.get("RAY_AUTH_MODE", "token").lower() == "token"
+
+
+@contextlib.contextmanager
+def safe_settings(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets `variables` and our defaults for Ray and the processes that it starts, then undoes that.
+
+    The defaults are loopback unless an address is given, no usage reports, and a token.
+    """
+    # Ray is imported first, because it keeps what the environment said at that moment.
+    from ray._private import ray_constants
+
+    mode = {"RAY_AUTH_MODE": "token" if uses_token() else "disabled"}
+    with (
+        _ray_environment({**_SAFE_ENVIRONMENT, **mode, **variables}),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _ray_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets variables, and has Ray's native code read its token and authentication mode again."""
+    from ray import _raylet
+
+    def reload() -> None:
+        _raylet.Config.initialize("")  # type: ignore[attr-defined]
+        _raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
+
+    try:
+        with environment(variables):
+            reload()
+            yield
+    finally:
+        reload()
+
+
+@contextlib.contextmanager
+def sigterm_handler_kept() -> Iterator[None]:
+    """Keeps the caller's SIGTERM handler through `ray.init` or `ray.shutdown`.
+
+    Ray's own handler would exit in the middle of start-up, instead of letting the caller stop
+    cleanly. Its native code replaces the handler too, which can only be undone afterwards.
+    """
+    from ray._private import utils
+
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with patch.object(utils, "set_sigterm_handler", lambda _: None):
+            yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextlib.contextmanager
+def confined(group: ProcessGroup) -> Iterator[None]:
+    """Makes Ray start its processes in `group`, and keeps its API server on this machine."""
+    from ray._private import services
+
+    def start(command: list[str], env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
+        if any(Path(word).name == "dashboard.py" for word in command):
+            env = {**env, **_api_server_environment()}
+        # With the agents' one fixed port, a second Ray on this machine would send its jobs and its
+        # token to the agent of the first.
+        command = [re.sub(r"(listen.port)=\d+", r"\1=0", word) for word in command]
+        return group.start(command, env=env, **options)
+
+    with patch.object(services, "ConsolePopen", start):
+        yield
+
+
+def _api_server_environment() -> dict[str, str]:
+    """Returns variables that give the API server a home folder of its own.
+
+    That process asks the cloud metadata addresses which provider it runs on, even with usage
+    statistics off, unless it finds ~/ray_bootstrap_config.yaml.
+    """
+    home = Path(temporary_folder(), "api-server-home")
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    variables = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    if TOKEN_VARIABLES.isdisjoint(os.environ):
+        variables["RAY_AUTH_TOKEN_PATH"] = str(Path.home() / ".ray" / "auth_token")
+    return variables
+
+
+@contextlib.contextmanager
+def api_server_deferred(group: ProcessGroup) -> Iterator[Callable[[], str]]:
+    """Keeps `ray.init` from starting the API server, which it does even with the dashboard off.
+
+    The function that it yields starts the server later, with the dashboard, and returns its host
+    and port. On Linux the server dies with the thread that called that function.
+    """
+    from ray._private.node import Node
+
+    heads: list[Node] = []
+
+    def start() -> str:
+        with confined(group):
+            heads[0].start_api_server(include_dashboard=True, raise_on_failure=True)
+        return str(heads[0].webui_url)
+
+    with patch.object(Node, "start_api_server", lambda node, **_: heads.append(node)):
+        yield start
+
+
+def start_worker_node(address: str, ip: str, cpus: int | None, gpus: int | None) -> None:
+    """Adds this machine, as `ip`, to the cluster at `address`.
+
+    `ray start` would swap a loopback address for a public one, and refuses to run otherwise.
+    """
+    from ray._private import node, parameter
+
+    settings = parameter.RayParams(
+        gcs_address=address,
+        node_ip_address=ip,
+        num_cpus=cpus,
+        num_gpus=gpus,
+        temp_dir=temporary_folder(),
+    )
+    node.Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=True)
+
+
+class HeadClient:
+    """A client of a cluster's head that needs no node, and so can try a token before joining.
+
+    It raises `ray.exceptions.AuthenticationError` if the token is missing or wrong.
+    """
+
+    def __init__(self, address: str) -> None:
+        from ray._private.authentication import authentication_token_setup
+        from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
+        authentication_token_setup.ensure_token_if_auth_enabled(create_token_if_missing=False)
+        self._client = GcsClient(address=address)
+        self.cluster_id: str = self._client.cluster_id.hex()
+
+    def get(self, key: str) -> str | None:
+        value = self._client.internal_kv_get(key.encode(), timeout=_REQUEST_SECONDS)
+        return str(value.decode()) if value else None
+
+    def put(self, key: str, value: str) -> None:
+        self._client.internal_kv_put(key.encode(), value.encode(), True)
+
+
+def is_open_to_all(address: str) -> bool:
+    """Returns whether the head at `address` answers without a token. Ray must not be connected."""
+    from ray.exceptions import AuthenticationError
+
+    with _ray_environment({"RAY_AUTH_MODE": "disabled"}):
+        try:
+            HeadClient(address).get("tuner/probe")
+        except AuthenticationError:
+            return False
+    return True
