@@ -13,14 +13,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from trainables.errors import DataError, hint
+from trainables.files import MAX_BYTES, read_bytes, read_text
 
-MAX_BYTES = 2**30
 _SAMPLE_ROWS = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—"}
 _NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -113,33 +112,12 @@ def read_table(path: str | Path) -> Table:
     return Table(path, cells)
 
 
-def read_text(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows-1252. Raises `DataError`."""
-    readings = charset_normalizer.from_bytes(
-        _read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf
-    )
-    # On a table with few letters, the library's own ranking can put Windows-1252 before UTF-8.
-    decoded = min(readings, key=lambda one: "utf_8" not in one.could_be_from_charset, default=None)
-    if decoded is None or "\0" in str(decoded):
-        raise DataError(f"{path}: this is not a text file. Save it as text, in UTF-8.")
-    return str(decoded)
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(f"{path}: the file is larger than the limit of {MAX_BYTES >> 30} GiB.")
-        return path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}.") from None
-
-
 def _parquet(path: Path) -> pd.DataFrame:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        cells = pyarrow.parquet.read_table(pyarrow.BufferReader(_read_bytes(path))).to_pandas()
+        cells = pyarrow.parquet.read_table(pyarrow.BufferReader(read_bytes(path))).to_pandas()
     except (pyarrow.ArrowException, OSError) as error:
         raise DataError(f"{path}: this is not a readable Parquet file ({error}).") from None
     return cells.set_axis(range(1, len(cells) + 1))

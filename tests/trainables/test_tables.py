@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from trainables import DataError, tables
+from trainables import DataError, files
 from trainables.tables import read_table
 
 CLEAN = "width,mass,label\n1.5,1200,café\n-0.25,,tea\n3,45.5,tea\n"
@@ -77,6 +77,8 @@ def test_text_stays_text(tmp_path):
     ("name", "content", "message"),
     [
         ("t.csv", "", "t.csv: there are no rows"),
+        ("t.csv", "a,b\n1,あ、い\n".encode("shift_jis"), "Save it in UTF-8"),
+        ("t.csv", "a,b\n1,2\n".encode("utf-16-le"), "Save it in UTF-8"),
         ("t.csv", "a,b\n", "t.csv: there are no rows"),
         ("t.csv", "a,a\n1,2\n", "two columns are called a"),
         ("t.csv", "aa,b\n1,2\n", "no column is called a. Did you mean aa?"),
@@ -101,7 +103,7 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
     with pytest.raises(DataError, match="No such file"):
         read_table(tmp_path / "t.csv")
     with (tmp_path / "t.csv").open("wb") as sparse:
-        sparse.truncate(tables.MAX_BYTES + 1)
+        sparse.truncate(files.MAX_BYTES + 1)
     with pytest.raises(DataError, match="larger than the limit"):
         read_table(tmp_path / "t.csv")
 
@@ -120,6 +122,16 @@ def test_what_the_csv_module_writes_comes_back(tmp_path, rows, separator):
         csv.writer(file, delimiter=separator).writerows([("text", "x"), *rows])
     table = read_table(tmp_path / "t.csv")
     assert list(zip(table.texts("text"), table.numbers(["x"])[:, 0], strict=True)) == rows
+
+
+@seeded
+@given(
+    words=st.lists(st.sampled_from(["café", "£5", "°C", "µm", "–", "€", "½", "1.5"]), min_size=1),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_text_with_few_letters_is_read_in_the_encoding_that_wrote_it(tmp_path, words, encoding):
+    text = ",".join(words)
+    assert files.read_text(saved(tmp_path, text.encode(encoding))) == text
 
 
 @seeded

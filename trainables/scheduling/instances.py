@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainables.errors import DataError
+from trainables.files import read_text
 from trainables.learner import Params
 from trainables.scheduling.specs import MAX_JOBS, MAX_MACHINES
-from trainables.tables import read_text
 
 _FEWEST_TO_SPLIT = 10
 _FIELDS = ("processing", "setup", "eligible", "scale")

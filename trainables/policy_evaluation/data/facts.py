@@ -44,7 +44,7 @@ def _pickled(path: Path) -> dict[str, float]:
 
 
 def _typed(path: Path) -> dict[str, float]:
-    from trainables.tables import read_text  # imports pandas, which a generator does not need
+    from trainables.files import read_text  # a generator does not need its slow import
 
     text = unicodedata.normalize("NFKC", read_text(path))
     keys = {key.lower(): key for key in _KEYS}
