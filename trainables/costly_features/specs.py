@@ -78,7 +78,7 @@ _BUNDLED = (
     ),
 )
 _DATA = DataSpec(
-    "trainables.costly_features.datasets:prepare",
+    "trainables.costly_features.sources:prepare",
     generators=dict.fromkeys(("digits", "wine", "breast_cancer"), _BUNDLED),
     file=(
         Parameter("label", str, "label", "the column of classes"),
