@@ -87,15 +87,6 @@ def test_best_so_far_counts_the_passes_of_every_trial(tmp_path):
     assert line.y == sorted(line.y, reverse=True)
 
 
-@pytest.mark.parametrize("goals", [{}, folders.TWO_GOALS])
-def test_a_parameter_with_no_effect_is_least_important(tmp_path, goals):
-    parameters = {"idle": folders.STEP, **folders.FILE["parameters"]}
-    shares = search.importance(View(folders.make(tmp_path, 400, 2, parameters=parameters, **goals)))
-    assert list(shares)[-1] == "idle"
-    assert shares["idle"] < 0.1
-    assert sum(shares.values()) == pytest.approx(1)
-
-
 def test_the_front_holds_exactly_the_unbeaten(tmp_path):
     result = folders.make(tmp_path, **folders.TWO_GOALS)
     (chart,) = search.pareto_fronts(View(result))

@@ -141,12 +141,11 @@ def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch
     assert "TensorBoard files are incomplete" in warning
 
 
-def test_writing_imports_no_pytorch_and_leaves_tensorboardx_whole():
+def test_writing_imports_no_slow_library():
     code = """
 import sys
 from tuner.reporting import event_files
-assert event_files.opening({"a": 1}) and "torch" not in sys.modules
-sys.modules["torch"] = None  # only to save its import time
-from tensorboardX import SummaryWriter
+assert event_files.opening({"a": 1})
+assert not {"torch", "tensorboardX", "grpc"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,25 +1,30 @@
-"""One trial as TensorBoard events, encoded by tensorboardX."""
+"""One trial as TensorBoard events, in TensorBoard's own messages.
+
+The libraries' writers would each cost a thread for every trial, and seconds to import PyTorch.
+"""
 
 import functools
 import math
 import struct
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
+
+import crc32c
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.plugins.hparams import api_pb2
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from tuner.config import Objective
 from tuner.config.document import canonical
 from tuner.records import Row, Trial
-from tuner.reporting.partial_imports import import_parts
 
-_PARTS = ("proto.event_pb2", "proto.plugin_hparams_pb2", "proto.api_pb2", "record_writer")
 _STATUS = {"complete": "STATUS_SUCCESS", "pruned": "STATUS_UNKNOWN", "running": "STATUS_RUNNING"}
 
 
 def opening(flat: Mapping[str, Any]) -> bytes:
     """What a file starts with: its version, and the trial's row in the HParams tab."""
-    start = _library().plugin_hparams_pb2.HParamsPluginData()
+    start = HParamsPluginData()
     start.session_start_info.start_time_secs = time.time()
     for name, value in flat.items():
         entry = start.session_start_info.hparams[name]
@@ -49,11 +54,8 @@ def passes(rows: Iterable[Row]) -> bytes:
 
 def ending(trial: Trial, objectives: Sequence[Objective]) -> bytes:
     """The outcome, and a complete trial's value, by which the HParams tab can sort."""
-    library = _library()
-    end = library.plugin_hparams_pb2.HParamsPluginData()
-    end.session_end_info.status = getattr(
-        library.api_pb2, _STATUS.get(trial.state, "STATUS_FAILURE")
-    )
+    end = HParamsPluginData()
+    end.session_end_info.status = api_pb2.Status.Value(_STATUS.get(trial.state, "STATUS_FAILURE"))
     row: Row = {"pass": trial.passes}
     if trial.state == "complete":
         row |= {f"value/{o.name}": v for o, v in zip(objectives, trial.values or (), strict=False)}
@@ -78,7 +80,7 @@ def _hparams(tag: str, content: Any) -> bytes:
 
 
 def _event(**fields: Any) -> Any:
-    return _library().event_pb2.Event(wall_time=time.time(), **fields)
+    return Event(wall_time=time.time(), **fields)
 
 
 def _record(event: Any) -> bytes:
@@ -93,14 +95,6 @@ def _length(size: int) -> bytes:
 
 
 def _checksum(content: bytes) -> bytes:
-    return struct.pack("<I", _library().record_writer.masked_crc32c(content))
-
-
-@functools.cache
-def _library() -> SimpleNamespace:
-    """tensorboardX's messages and checksum, without its `__init__`, which imports PyTorch.
-
-    That import takes seconds, and its `SummaryWriter` costs a thread for each trial.
-    """
-    modules = import_parts("tensorboardX", *_PARTS)
-    return SimpleNamespace(**{module.__name__.rpartition(".")[2]: module for module in modules})
+    """The masked CRC-32C that the TFRecord format puts after a length and after its content."""
+    crc = crc32c.crc32c(content)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

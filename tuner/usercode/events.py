@@ -16,7 +16,7 @@ _FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}
 def scalars(serialised: bytes) -> tuple[dict[str, float], int]:
     """One event's scalars and step."""
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-    from tensorboardX.proto.event_pb2 import Event
+    from tensorboard.compat.proto.event_pb2 import Event
 
     try:
         event = Event.FromString(serialised)

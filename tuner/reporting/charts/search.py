@@ -1,6 +1,5 @@
-"""How the search went: the best value against the budget, what mattered, and the Pareto front."""
+"""How the search went: the best value against the budget, and the Pareto front."""
 
-import dataclasses
 import itertools
 
 from tuner.records import Trial
@@ -8,11 +7,8 @@ from tuner.reporting.charts import model
 from tuner.reporting.charts.scales import ValueScale, padded, sample, wants_log
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label
-from tuner.reporting.partial_imports import import_parts
 
 _DOTS = 1000
-_FEWEST_FOR_IMPORTANCE = 12
-_MOST_FOR_IMPORTANCE = 1000
 _MOST_FRONTS = 6
 
 
@@ -45,35 +41,6 @@ def best_so_far(view: View) -> model.Chart | None:
         "Complete trials in the order they began. Every trial counts towards the budget."
         + sampled_note(len(result.ranking), _DOTS),
     )
-
-
-def importance(view: View) -> dict[str, float]:
-    """Optuna's PED-ANOVA: each parameter's share in setting the best trials apart, in order."""
-    ended = [trial for trial in view.ordered if trial.state not in ("running", "failed")]
-    complete = view.result.ranking
-    if len(view.sweep.space.searched) < 2 or len(ended) < _FEWEST_FOR_IMPORTANCE:
-        return {}
-    if len({_value(trial, 0) for trial in complete}) < 2:
-        return {}
-    from tuner.search.optuna_sampler import quiet
-    from tuner.search.study import as_study
-
-    # It uses only the order of complete trials. Given as ranks, pruned and diverged ones count too.
-    count = len(view.sweep.objectives)
-    ties = itertools.groupby(sample(ended, _MOST_FOR_IMPORTANCE), lambda t: (t.state, t.values))
-    ranked = [
-        dataclasses.replace(trial, state="complete", values=[float(rank)] * count, history=[])
-        for rank, (_, tied) in enumerate(ties)
-        for trial in tied
-    ]
-    # The other evaluators import scikit-learn, which takes longer than the rest of a report.
-    (ped_anova,) = import_parts("optuna.importance", "_ped_anova")
-    with quiet():
-        study = as_study(view.sweep, ranked)
-        evaluator = ped_anova.PedAnovaImportanceEvaluator()
-        scores = evaluator.evaluate(study, target=lambda trial: trial.values[0])
-    total = sum(scores.values())
-    return {name: score / total for name, score in scores.items()} if total else {}
 
 
 def pareto_fronts(view: View) -> list[model.Chart]:

@@ -14,6 +14,7 @@ import jinja2
 from tuner.config.document import to_yaml
 from tuner.reporting import summary
 from tuner.reporting.charts import curves, maps, model, search, words
+from tuner.reporting.charts.importance import importances
 from tuner.reporting.charts.view import View
 from tuner.reporting.export import as_sweep_file
 from tuner.reporting.page.listing import as_script, causes, listing
@@ -42,7 +43,7 @@ def render(result: Result) -> str:
     trials = listing(view)
     winner = result.best.number if result.best and not sweep.objectives[1:] else None
     scripts = [_read("plotly", "package_data/plotly.min.js"), _read(__package__, "report.js")]
-    importance = search.importance(view)
+    shares = importances(view)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -61,8 +62,8 @@ def render(result: Result) -> str:
         **_answer(view),
         pictures=_pictures(view),
         progress=search.best_so_far(view),
-        importance=dict(itertools.islice(importance.items(), _MOST_PARAMETERS)),
-        slices=maps.slices(view, importance),
+        importance={name: [*own.items()][:_MOST_PARAMETERS] for name, own in shares.items()},
+        slices=maps.slices(view, shares.get(sweep.objective.name, {})),
         causes=causes(view),
         listed=len(trials["rows"]),
         facts=list(itertools.islice(_facts(result), _MOST_FACTS)),
