@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.errors import Diverged
+from trainables.forks import misfit
 
 
 def _stream_seed(seed: int, stream: str) -> int:
@@ -63,9 +64,21 @@ def snapshot(parts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def restore(parts: Mapping[str, Any], saved: Mapping[str, Any]) -> None:
-    """Put a `snapshot` back into the parts of the same names."""
+    """Put a `snapshot` back into the parts of the same names.
+
+    An optimizer gets its moments back and keeps its own settings, which a fork may have changed.
+    """
     for name, part in parts.items():
         if isinstance(part, torch.Generator):
             part.set_state(saved[name])
-        else:
-            part.load_state_dict(copy.deepcopy(saved[name]))
+            continue
+        state = copy.deepcopy(saved[name])
+        if isinstance(part, torch.optim.Optimizer):
+            state["param_groups"] = part.state_dict()["param_groups"]
+        elif _shapes(state) != _shapes(part.state_dict()):
+            raise misfit(name)
+        part.load_state_dict(state)
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}

@@ -17,6 +17,7 @@ from trainables.costly_features.environment import Environment
 from trainables.costly_features.experience import Players, Pool
 from trainables.costly_features.retrace import retrace
 from trainables.costly_features.schedule import Schedule, exploration
+from trainables.forks import saved_params
 from trainables.learner import Learner, Metrics, Params, State
 
 _PRETRAINING_CHECK = 100
@@ -149,12 +150,15 @@ class CostlyFeatures(Learner):
 
     def state(self) -> State:
         progress = {"schedule": asdict(self.schedule), "kept_scores": self.kept_scores}
-        return {**deep.snapshot(self._parts()), **progress}
+        return {**deep.snapshot(self._parts()), **progress, "params": dict(self.params)}
 
     def load(self, state: State) -> None:
         deep.restore(self._parts(), state)
-        self.schedule = Schedule(**copy.deepcopy(state["schedule"]))
+        self.schedule = Schedule.restore(state["schedule"], self.params)
         self.kept_scores = state["kept_scores"]
+        if self.kept_scores and saved_params(state, self.params)["lambda"] != self.params["lambda"]:
+            self.kept_scores = self.validation.evaluate(self.kept)
+            self.schedule.judge_afresh(self.kept_scores["return"])
 
     def weights(self) -> State:
         about = ("mean", "std", "costs", "feature_names", "class_names")

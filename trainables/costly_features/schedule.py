@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
-from trainables.learner import Params
+from trainables.learner import Params, State
 
 
 @dataclass
@@ -16,6 +17,25 @@ class Schedule:
     best_validation: float = -math.inf
     previous_training: float = -math.inf
     window: list[tuple[float, float]] = field(default_factory=list)
+    drops: int = 0
+
+    @classmethod
+    def restore(cls, saved: State, params: Params) -> "Schedule":
+        """The saved schedule, with its drops applied to the rate in `params`."""
+        own: dict[str, Any] = {"lr": params["lr"], "drops": 0, "window": list(saved["window"])}
+        schedule = cls(**{**saved, **own})
+        if "drops" in saved:
+            for _ in range(saved["drops"]):
+                schedule._drop(params)
+        else:  # older checkpoints hold only the rate that their drops led to
+            while schedule.lr > saved["lr"] and schedule.drops < schedule.passes:
+                schedule._drop(params)
+        return schedule
+
+    def judge_afresh(self, kept_return: float) -> None:
+        """Forget the returns seen so far, which a new λ makes incomparable."""
+        self.best_validation, self.previous_training = kept_return, -math.inf
+        self.misses, self.window = 0, []
 
     def record(self, params: Params, validation: float, training: float) -> bool:
         """Take one pass's returns, and say whether to keep the model as it now is."""
@@ -42,6 +62,7 @@ class Schedule:
 
     def _drop(self, params: Params) -> None:
         self.lr = max(self.lr * params["lr_factor"], min(self.lr, params["lr_min"]))
+        self.drops += 1
 
 
 def exploration(params: Params, updates: int) -> tuple[float, float]:

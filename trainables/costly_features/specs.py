@@ -3,11 +3,10 @@
 from collections.abc import Sequence, Set
 from pathlib import Path
 
-from trainables.presets import PRESET
-from trainables.specs import DataSpec, Metric, Parameter, Preset, Spec
+from trainables.presets import deep_spec
+from trainables.specs import DataSpec, Metric, Parameter, Preset
 
 _PARAMETERS = (
-    PRESET,
     Parameter("lambda", float, 0.02, "the price of one unit of cost, in errors", low=0),
     Parameter("hpc", bool, False, "the agent may buy every feature and ask an SVM"),
     Parameter("lr", float, 1e-3, "Adam's learning rate", above=0),
@@ -99,7 +98,7 @@ def _review(searched: Set[str], objectives: Sequence[str]) -> list[str]:
 
 
 SPECS = (
-    Spec(
+    deep_spec(
         name="costly_features",
         summary="deep Q-learning that buys features one by one, then classifies",
         learner="trainables.costly_features.learner:CostlyFeatures",
@@ -114,9 +113,7 @@ SPECS = (
         ),
         passes=40,
         data=_DATA,
-        presets={"small": Preset(), "paper": Preset(_PAPER, passes=1000)},
-        gpu_from=1,
-        tested=True,
+        paper=Preset(_PAPER, passes=1000),
         review=_review,
     ),
 )

@@ -13,6 +13,7 @@ from trainables.differential_evolution.populations import Populations, log_cost
 from trainables.differential_evolution.problems import INSTANCES, Benchmark, Problem
 from trainables.differential_evolution.rollouts import Rollouts, roll_out
 from trainables.errors import Failed
+from trainables.forks import saved_params
 from trainables.learner import Learner, Metrics, Params, State
 from trainables.ppo.agent import Agent
 
@@ -89,9 +90,12 @@ class ControlledEvolution(Learner):
                 yield problems[start : start + params["runs_together"]]
 
     def test(self) -> Metrics:
+        return self._score_kept("test")
+
+    def _score_kept(self, split: str) -> Metrics:
         latest = deep.snapshot(self._policy())
         deep.restore(self._policy(), self.kept or latest)
-        scores = self._roll_out("test").scores
+        scores = self._roll_out(split).scores
         deep.restore(self._policy(), latest)
         return scores
 
@@ -110,12 +114,20 @@ class ControlledEvolution(Learner):
         return {"policy": (self.kept or deep.snapshot(self._policy()))["policy"]}
 
     def state(self) -> State:
-        return {"agent": self.agent.state(), "rng": self.rng.bit_generator.state, "kept": self.kept}
+        return {
+            "agent": self.agent.state(),
+            "rng": self.rng.bit_generator.state,
+            "kept": self.kept,
+            "params": dict(self.params),
+        }
 
     def load(self, state: State) -> None:
         self.agent.load(state["agent"])
         self.rng.bit_generator.state = state["rng"]
         self.kept = state["kept"]
+        if self.kept and saved_params(state, self.params) != self.params:
+            # Scores depend on the budget and the population, among others.
+            self.kept = {**self.kept, "scores": self._score_kept("validation")}
 
 
 def _operator_counts(actions: Array) -> dict[str, int]:

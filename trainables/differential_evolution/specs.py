@@ -1,8 +1,8 @@
 """The declaration of `rl_de`."""
 
 from trainables.ppo.settings import ppo_parameters
-from trainables.presets import PRESET
-from trainables.specs import DataSpec, Metric, Parameter, Preset, Spec
+from trainables.presets import deep_spec
+from trainables.specs import DataSpec, Metric, Parameter, Preset
 
 _DATA = DataSpec(
     prepare="trainables.differential_evolution.problems:prepare",
@@ -40,12 +40,11 @@ _PAPER = {
 }
 
 SPECS = [
-    Spec(
+    deep_spec(
         name="rl_de",
         summary="PPO chooses each individual's operators in differential evolution (RLDE-AFL)",
         learner="trainables.differential_evolution.learner:ControlledEvolution",
         parameters=(
-            PRESET,
             *ppo_parameters(
                 lr=1e-2,
                 adam_epsilon=1e-8,
@@ -86,8 +85,6 @@ SPECS = [
         ),
         passes=8,
         data=_DATA,
-        presets={"small": Preset(), "paper": Preset(_PAPER, passes=100)},
-        gpu_from=1,
-        tested=True,
+        paper=Preset(_PAPER, passes=100),
     )
 ]

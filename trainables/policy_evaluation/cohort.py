@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trainables.errors import Failed
+from trainables.forks import saved_params
 from trainables.learner import Cohort, Metrics, Params, State
 from trainables.policy_evaluation.data.dataset import Dataset, Floats
 from trainables.policy_evaluation.kernels import Array, Kernels
@@ -76,11 +77,17 @@ class Evaluator(Cohort):
 
     def state(self, position: int) -> State:
         own = {name: self._copy(getattr(self, name)[position]) for name in self.arrays}
-        return {**own, **{name: getattr(self, name) for name in self.counters}}
+        counters = {name: getattr(self, name) for name in self.counters}
+        return {**own, **counters, "params": dict(self.members[position])}
 
     def load(self, states: Sequence[State]) -> None:
         for name in self.counters:
             setattr(self, name, states[0][name])
+        saved_per_pass = saved_params(states[0], self.shared)["reports_per_pass"]
+        self.reports = self.reports * self.shared["reports_per_pass"] // saved_per_pass
+        self.load_arrays(states)
+
+    def load_arrays(self, states: Sequence[State]) -> None:
         for name in self.arrays:
             for position, state in enumerate(states):
                 getattr(self, name)[position] = self.kernels.put(state[name])

@@ -6,8 +6,14 @@
 or along estimates of their means. x stands for θ and ω together, and σ for their step sizes.
 """
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
+
+from trainables.forks import saved_params
+from trainables.learner import State
 from trainables.policy_evaluation import sampling
 from trainables.policy_evaluation.cohort import Evaluator
 from trainables.policy_evaluation.kernels import Array
@@ -27,15 +33,13 @@ class SaddlePoint(Evaluator):
     def descend(self, count: int, weight: float = 0.0, rewarded: bool = True) -> None:
         """x ← x − σ·g_t(x) + drift, for the next `count` samples. See `Kernels.saddle`."""
         for numbers in sampling.segments(self.drawn, count):
-            samples = Samples.of(self.data.train, sampling.uniform(self.seed, self.n, numbers))
-            if not rewarded:
-                samples.rewards[:] = 0
+            samples = self._samples(sampling.uniform(self.seed, self.n, numbers), rewarded)
             self.kernels.saddle(samples, self.vectors, self.settings, self.table, True, weight)
         self.drawn += count
 
-    def add_to_drift(self, indices: Indices, weight: float) -> None:
+    def add_to_drift(self, indices: Indices, weight: float, rewarded: bool = True) -> None:
         """drift ← drift − weight·σ·Σ g_t(x) over these transitions, without the rho terms."""
-        samples = Samples.of(self.data.train, indices)
+        samples = self._samples(indices, rewarded)
         self.kernels.saddle(samples, self.vectors, self.settings, self.table, False, weight)
 
     def mean_step(self, of_data: bool = True) -> Array:
@@ -50,3 +54,28 @@ class SaddlePoint(Evaluator):
             step[:, 0] += omega @ A
             step[:, 1] += b - theta @ A.T - omega @ C
         return self.settings[:, :2, None] * step
+
+    def _samples(self, indices: Indices, rewarded: bool) -> Samples:
+        samples = Samples.of(self.data.train, indices)
+        if not rewarded:
+            samples.rewards[:] = 0
+        return samples
+
+
+class VarianceReduced(SaddlePoint):
+    """A method with a drift. The drift holds the step sizes, so a fork must compute it again."""
+
+    @abstractmethod
+    def recompute_drift(self) -> None:
+        """Set the drift from the rest of the state. It may overwrite that rest."""
+
+    def load(self, states: Sequence[State]) -> None:
+        super().load(states)
+        pairs = enumerate(zip(states, self.members, strict=True))
+        forked = [at for at, (state, own) in pairs if saved_params(state, own) != own]
+        if forked:
+            with np.errstate(all="ignore"):
+                self.recompute_drift()
+            drift = self.vectors[forked, 2:]
+            self.load_arrays(states)
+            self.vectors[forked, 2:] = drift

@@ -7,10 +7,10 @@ the table holds two numbers a transition. The drift is −σ times the mean of t
 import numpy as np
 
 from trainables.policy_evaluation import sampling
-from trainables.policy_evaluation.saddle import SaddlePoint
+from trainables.policy_evaluation.saddle import VarianceReduced
 
 
-class Saga(SaddlePoint):
+class Saga(VarianceReduced):
     arrays = ("vectors", "table")
 
     def prepare(self) -> None:
@@ -24,3 +24,9 @@ class Saga(SaddlePoint):
         # The first pass fills the table.
         for part in sampling.segments(spent, count):
             self.add_to_drift(np.arange(part.start, part.stop), 1 / self.n)
+
+    def recompute_drift(self) -> None:
+        # At x = 0 and without rewards g_t is zero, so the kernel sums only what the table holds.
+        self.vectors[:] = 0
+        for part in sampling.segments(0, self.n):
+            self.add_to_drift(np.arange(part.start, part.stop), -1 / self.n, rewarded=False)

@@ -5,16 +5,19 @@ g_t is affine, so g_t(x) − g_t(x̃) is g_t(x − x̃) without its reward. The 
 x − x̃ as it moves GTD2's x, with the drift −σμ, and a step takes one gradient.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from trainables.learner import State
 from trainables.policy_evaluation import sampling
 from trainables.policy_evaluation.kernels import Array
-from trainables.policy_evaluation.saddle import SaddlePoint
+from trainables.policy_evaluation.saddle import VarianceReduced
 
 
-class Svrg(SaddlePoint):
+class Svrg(VarianceReduced):
     arrays = ("vectors", "snapshot")
-    counters = (*SaddlePoint.counters, "epoch", "into_epoch")
+    counters = (*VarianceReduced.counters, "epoch", "into_epoch")
 
     def prepare(self) -> None:
         super().prepare()
@@ -41,14 +44,23 @@ class Svrg(SaddlePoint):
             length = size + self.inner_steps()
             before, after = self.into_epoch, min(length, self.into_epoch + count)
             if before < size <= after:
-                self._take_snapshot(size)
+                self.snapshot = self.point()
+                self.recompute_drift()
             if after > size:
                 self.descend(after - max(before, size), rewarded=False)
             count -= after - before
             self.epoch, self.into_epoch = self.epoch + after // length, after % length
 
-    def _take_snapshot(self, size: int) -> None:
-        self.snapshot = self.point()
+    def load(self, states: Sequence[State]) -> None:
+        super().load(states)
+        with np.errstate(over="ignore"):
+            length = self.batch_size() + self.inner_steps()
+        if self.into_epoch >= length:  # a fork has shortened the epoch
+            self.epoch, self.into_epoch = self.epoch + 1, 0
+
+    def recompute_drift(self) -> None:
+        """Set the drift to −σμ at the snapshot, and x to the snapshot."""
+        size = self.batch_size()
         self.vectors[:, :2, : self.d] = self.snapshot
         self.vectors[:, 2:, : self.d] = self.mean_step(of_data=size == self.n)
         if size < self.n:

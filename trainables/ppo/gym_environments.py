@@ -12,6 +12,7 @@ from gymnasium.wrappers import FlattenObservation
 from numpy.typing import NDArray
 
 from trainables.errors import DataError
+from trainables.forks import misfit
 from trainables.learner import State
 from trainables.ppo.agent import Outcome
 
@@ -107,6 +108,8 @@ class GymEnvironments:
         }
 
     def load(self, state: State) -> None:
+        if len(state["seeds"]) != len(self.live):
+            raise misfit("environments")
         self._rng.bit_generator.state = state["rng"]
         self._seeds, self._ages = state["seeds"].copy(), state["ages"].copy()
         self._actions = list(state["actions"])

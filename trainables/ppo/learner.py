@@ -86,6 +86,7 @@ class GymPPO(Learner):
         self.agent = Agent(policy, params, seed, device, standardized)
         self.environments = GymEnvironments(data, params["environments"], self._rng("train"))
         self.scaled = ScaledRewards(self.environments, params["gamma"])
+        self.steps = 0
 
     def start(self) -> Metrics:
         return self._evaluate("validation")
@@ -95,8 +96,11 @@ class GymPPO(Learner):
         environments = self.scaled if params["normalize_rewards"] else self.environments
         for _ in range(params["updates"]):
             self.agent.update(self.agent.collect(environments, params["rollout_steps"]))
-        steps = self.agent.updates * params["rollout_steps"] * params["environments"]
-        return {**self._evaluate("validation"), "steps": steps, **self.agent.diagnostics()}
+        self.steps += self._steps_in(params["updates"])
+        return {**self._evaluate("validation"), "steps": self.steps, **self.agent.diagnostics()}
+
+    def _steps_in(self, updates: int) -> int:
+        return int(updates * self.params["rollout_steps"] * self.params["environments"])
 
     def test(self) -> Metrics:
         return self._evaluate("test")
@@ -116,6 +120,7 @@ class GymPPO(Learner):
         return {
             "agent": self.agent.state(),
             "environments": self.environments.state(),
+            "steps": self.steps,
             "returns": self.scaled.returns.copy(),
             **deep.snapshot({"moments": self.scaled.moments}),
         }
@@ -123,6 +128,7 @@ class GymPPO(Learner):
     def load(self, state: State) -> None:
         self.agent.load(state["agent"])
         self.environments.load(state["environments"])
+        self.steps = state.get("steps", self._steps_in(self.agent.updates))
         self.scaled.returns = state["returns"]
         deep.restore({"moments": self.scaled.moments}, state)
 

@@ -1,8 +1,8 @@
 """The declaration of `ppo`."""
 
 from trainables.ppo.settings import ppo_parameters
-from trainables.presets import PRESET
-from trainables.specs import DataSpec, Metric, Parameter, Preset, Spec
+from trainables.presets import deep_spec
+from trainables.specs import DataSpec, Metric, Parameter, Preset
 
 _DATA = DataSpec(
     prepare="trainables.ppo.gym_environments:prepare",
@@ -17,12 +17,11 @@ _DATA = DataSpec(
 _PAPER = {"environments": 1, "rollout_steps": 2048, "updates": 5, "epochs": 10, "minibatches": 32}
 
 SPECS = [
-    Spec(
+    deep_spec(
         name="ppo",
         summary="Proximal policy optimisation on any Gymnasium environment",
         learner="trainables.ppo.learner:GymPPO",
         parameters=(
-            PRESET,
             *ppo_parameters(lr=3e-4),
             Parameter("hidden", int, 64, "units in each of the two hidden layers", low=1),
             Parameter("environments", int, 32, "environments that step together", low=1),
@@ -39,8 +38,6 @@ SPECS = [
         ),
         passes=10,
         data=_DATA,
-        presets={"small": Preset(), "paper": Preset({**_PAPER, "lr": 3e-4}, passes=98)},
-        gpu_from=1,
-        tested=True,
+        paper=Preset({**_PAPER, "lr": 3e-4}, passes=98),
     )
 ]

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from trainables.ppo.settings import ppo_parameters
-from trainables.presets import PRESET
-from trainables.specs import DataSpec, Metric, Parameter, Preset, Spec
+from trainables.presets import deep_spec
+from trainables.specs import DataSpec, Metric, Parameter, Preset
 
 _TEMPLATES = [
     "{text} It was {word}.",
@@ -67,12 +67,11 @@ _PAPER = {
 }
 
 SPECS = [
-    Spec(
+    deep_spec(
         name="prompt_editing",
         summary="PPO edits each query's prompt for a masked language model (after TEMPERA)",
         learner="trainables.prompt_editing.learner:PromptEditing",
         parameters=(
-            PRESET,
             *ppo_parameters(lr=6e-4, gamma=0.999, entropy_weight=0.01, value_weight=0.25),
             Parameter("policy", str, "mlp", "the network", choices=("mlp", "transformer")),
             Parameter("width", int, 32, "the size that mask vectors are projected to", low=4),
@@ -99,8 +98,6 @@ SPECS = [
         ),
         passes=10,
         data=_DATA,
-        presets={"small": Preset(), "paper": Preset(_PAPER, passes=146)},
-        gpu_from=1,
-        tested=True,
+        paper=Preset(_PAPER, passes=146),
     )
 ]

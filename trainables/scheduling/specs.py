@@ -1,13 +1,12 @@
 """The settings, metrics and data of `reinforce`."""
 
-from trainables.presets import PRESET
-from trainables.specs import DataSpec, Metric, Parameter, Preset, Spec
+from trainables.presets import deep_spec
+from trainables.specs import DataSpec, Metric, Parameter, Preset
 
 MAX_JOBS = 200
 MAX_MACHINES = 50
 
 _PARAMETERS = (
-    PRESET,
     Parameter("lr", float, 1e-3, "Adam's learning rate", above=0),
     Parameter(
         "encoder",
@@ -62,7 +61,7 @@ _DATA = DataSpec(
 )
 
 SPECS = (
-    Spec(
+    deep_spec(
         name="reinforce",
         summary="a graph network that learns to schedule jobs on parallel machines",
         learner="trainables.scheduling.learner:Reinforce",
@@ -76,8 +75,6 @@ SPECS = (
         ),
         passes=25,
         data=_DATA,
-        presets={"small": Preset(), "paper": Preset(_PAPER, passes=500)},
-        gpu_from=1,
-        tested=True,
+        paper=Preset(_PAPER, passes=500),
     ),
 )

@@ -12,14 +12,19 @@ from trainables.policy_evaluation import sampling
 
 class Naive:
     def __init__(self, params, data, seed):
-        self.params, self.data, self.seed = params, data, seed
+        self.data, self.seed = data, seed
+        self.use(params)
         train = data.train
         self.phi, self.next_phi = train.features[train.states], train.features[train.next_states]
         self.n, self.d = self.phi.shape
         stored = np.array([data.theta0, data.omega0])
         self.start = stored if params["stored_start"] else np.zeros((2, self.d))
-        self.sigma = np.array([[params["sigma_theta"]], [params.get("sigma_omega", 0)]])
         self.draws = (sampling.uniform(seed, self.n, range(k, k + 1))[0] for k in itertools.count())
+
+    def use(self, params):
+        """Take these step sizes and penalties from the next gradient on."""
+        self.params = params
+        self.sigma = np.array([[params["sigma_theta"]], [params.get("sigma_omega", 0)]])
 
     def matrices(self, t):
         phi = self.phi[t]
@@ -75,9 +80,11 @@ class Naive:
         for epoch in itertools.count():
             size = batch_size(epoch)
             batch = np.concatenate(list(sampling.batch(self.seed, self.n, epoch, size)))
-            snapshot, mu = x, self.mean_g(batch, x)
+            snapshot, mu, used = x, self.mean_g(batch, x), self.params
             yield from itertools.repeat(x, size)
             for t in itertools.islice(self.draws, inner_steps(epoch)):
+                if self.params is not used:
+                    mu, used = self.mean_g(batch, snapshot), self.params
                 x = x - self.sigma * (self.g(t, x) - self.g(t, snapshot) + mu)
                 yield x
 
