@@ -24,9 +24,9 @@ def fork(name, state, **changes):
 
 
 def trained_weights(cohort):
-    """θ, or else the layers that the optimizer moves."""
+    """θ and ω, or else the layers that the optimizer moves."""
     if "theta" in (weights := cohort.weights(0)):
-        return weights["theta"]
+        return np.hstack(list(weights.values()))
     trained = ("online.", "policy.", "agent.policy.")
     arrays = states.named_arrays(cohort.state(0))
     return np.hstack([a.ravel() for n, a in arrays if n.startswith(trained) and "weight" in n])

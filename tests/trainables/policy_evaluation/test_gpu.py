@@ -22,13 +22,14 @@ triton = pytest.importorskip("triton")
 
 
 def assert_as_on_the_cpu(name, params, data, steps):
-    """With a change of device and a smaller cohort halfway."""
+    """With a fork, which swaps the members' values, and a smaller cohort halfway."""
     on_cpu, on_gpu = build(name, params, data), build(name, params, data, "cuda")
     assert isinstance(on_gpu.vectors, torch.Tensor)
     assert_same(path(on_gpu, steps), path(on_cpu, steps))
-    resumed = build(name, params, data, "cuda")
-    resumed.load([on_gpu.state(position) for position in range(len(params))])
+    saved = [on_gpu.state(position) for position in range(len(params))]
+    on_cpu, resumed = (build(name, params[::-1], data, device) for device in ("cpu", "cuda"))
     for cohort in (on_cpu, resumed):
+        cohort.load(saved)
         cohort.keep([len(params) - 1])
     assert_same(path(resumed, steps), path(on_cpu, steps))
 
