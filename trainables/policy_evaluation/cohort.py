@@ -89,8 +89,10 @@ class Evaluator(Cohort):
 
     def load_arrays(self, states: Sequence[State]) -> None:
         for name in self.arrays:
+            # Each device pads the vectors to a width of its own, so the padding is left out.
+            used = slice(self.d if name == "vectors" else None)
             for position, state in enumerate(states):
-                getattr(self, name)[position] = self.kernels.put(state[name])
+                getattr(self, name)[position][..., used] = self.kernels.put(state[name])[..., used]
 
     def weights(self, position: int) -> State:
         return dict(zip(self.weight_names, self._copy(self.point()[position]), strict=False))
