@@ -4,13 +4,20 @@ import io
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 
 def to_bytes(state: Any) -> bytes:
+    buffer = io.BytesIO()
+    to_file(state, buffer)
+    return buffer.getvalue()
+
+
+def to_file(state: Any, file: Path | BinaryIO) -> None:
     arrays: dict[str, Any] = {}
 
     def store(kind: str, array: NDArray[Any]) -> dict[str, str]:
@@ -38,14 +45,16 @@ def to_bytes(state: Any) -> bytes:
         raise TypeError(f"a learner's state cannot hold a {type(value).__name__}")
 
     text = json.dumps(outline(state)).encode()
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, outline=np.frombuffer(text, np.uint8), **arrays)
-    return buffer.getvalue()
+    np.savez(file, allow_pickle=False, outline=np.frombuffer(text, np.uint8), **arrays)
 
 
 def from_bytes(saved: bytes) -> Any:
     """The state that `to_bytes` was given. Tensors come back on the CPU."""
-    archive = np.load(io.BytesIO(saved), allow_pickle=False)
+    return from_file(io.BytesIO(saved))
+
+
+def from_file(file: BinaryIO) -> Any:
+    archive = np.load(file, allow_pickle=False)
 
     def restore(node: Any) -> Any:
         if isinstance(node, list):

@@ -18,6 +18,9 @@ BARE_NUMBER = "_metric"
 receiver: Callable[[Mapping[str, object]], None] | None = None
 """Takes the reports while a trial runs a function in this very process."""
 
+_OPEN_FLAGS = os.O_WRONLY | os.O_NONBLOCK | os.O_CREAT | os.O_APPEND
+"""A program's channel is a pipe. That of a function's children is a file, made on first use."""
+
 
 def report(metrics: Mapping[str, object] | float | None = None, /, **more: object) -> None:
     """Report one pass: `report(loss=0.3)` or `report({"val/acc": 0.9})`.
@@ -41,7 +44,7 @@ def send(source: str, **fields: object) -> None:
     line = json.dumps({"source": source, **fields}, default=_plain, skipkeys=True)
     try:
         # Without O_NONBLOCK, a process that outlives its trial would wait here for ever.
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as channel:
+        with os.fdopen(os.open(path, _OPEN_FLAGS, 0o600), "wb") as channel:
             os.set_blocking(channel.fileno(), True)
             channel.write(f"{line}\n".encode())
     except OSError:

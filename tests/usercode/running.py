@@ -8,6 +8,7 @@ import time
 import psutil
 
 from tuner.usercode import Target, resolve
+from tuner.usercode.run_context import RunContext, building_for
 
 
 def write(folder, name, text):
@@ -17,18 +18,26 @@ def write(folder, name, text):
     return path
 
 
-def function(folder, text, name="fit", objectives=("loss",)):
+def function(folder, text, name="fit", objectives=("loss",), **keys):
     write(folder, "train.py", text)
-    return resolve(Target(folder, f"train.py:{name}", objectives=objectives))
+    return resolve(Target(folder, f"train.py:{name}", objectives=objectives, **keys))
 
 
-def program(folder, text, command=None, objectives=("loss",)):
+def program(folder, text, command=None, objectives=("loss",), **keys):
     write(folder, "train.py", text)
-    return resolve(Target(folder, program="train.py", command=command, objectives=objectives))
+    target = Target(folder, program="train.py", command=command, objectives=objectives, **keys)
+    return resolve(target)
 
 
 def started(spec, params=None, seed=0, data=None):
     return contextlib.closing(spec.build([params or {}], data, seed))
+
+
+def started_in(run_folder, spec, params=None, seed=0, isolate=False):
+    """Build a learner as a worker does, for the run whose id is its folder's name."""
+    run_folder.mkdir(parents=True, exist_ok=True)
+    with building_for(RunContext(run_folder.name, run_folder, isolate)):
+        return started(spec, params, seed)
 
 
 def rest(cohort):

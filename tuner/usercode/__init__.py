@@ -7,6 +7,7 @@ from pathlib import Path
 import trainables
 from trainables import Spec
 from tuner.usercode.commands import Command
+from tuner.usercode.input_links import find_inputs
 from tuner.usercode.loading import find, importing
 from tuner.usercode.objects import object_spec
 from tuner.usercode.programs import ProgramLearner
@@ -22,21 +23,21 @@ def resolve(target: Target) -> Spec:
     """The learner that runs `target`. Raises `SettingError` with the sweep-file key at fault."""
     found = target.trainable
     if found is None:
-        command = Command(target)
+        command, inputs = Command(target), find_inputs(target.folder, target.inputs)
         name = Path(target.program or next(iter(command.files()), "command")).stem
-        return Spec(name, learner=functools.partial(ProgramLearner, target, command))
+        return Spec(name, learner=functools.partial(ProgramLearner, target, command, inputs))
     if is_built_in(target):
         return trainables.spec(str(found))
     if isinstance(found, str):
         loaded, workspace = find(found, target.folder)
-        spec = object_spec(loaded, workspace, target.objectives)
+        spec = object_spec(loaded, workspace, target)
         _imported[target.folder, found] = workspace.files()
         return spec
     workspace = Workspace(target.folder, "", found.paths if isinstance(found, Packed) else ())
     if isinstance(found, Packed):
         with importing("the trainable", workspace):
             found = pickle.loads(found.pickled)
-    return object_spec(found, workspace, target.objectives)
+    return object_spec(found, workspace, target)
 
 
 def source_files(target: Target) -> list[Path]:
@@ -51,6 +52,6 @@ def source_files(target: Target) -> list[Path]:
 
 
 def is_built_in(target: Target) -> bool:
-    """Or installed under an entry point: either way, no file of the user's is run."""
+    """Say whether `target` names a built-in or an entry point, and so runs no user's file."""
     name = target.trainable
     return isinstance(name, str) and not (":" in name or name.endswith(".py"))

@@ -1,16 +1,15 @@
 """Runs a call in a thread that takes turns with its caller, so that it can pause anywhere."""
 
-import contextlib
 import ctypes
 import os
 import queue
 import sys
 import threading
-import time
 from collections.abc import Callable
 
 _CLEAN_UP_SECONDS = 10.0
 _INTERRUPT_SECONDS = 1.0
+_POLL_SECONDS = 0.05
 
 
 class _Stopped(BaseException):
@@ -18,25 +17,35 @@ class _Stopped(BaseException):
 
 
 class Coroutine:
-    """`call` runs only while `resume` waits for it."""
+    """`call` runs only while `resume` waits for it, unless that returns early."""
 
     def __init__(self, call: Callable[[], None]) -> None:
         self._call = call
         self._thread = threading.Thread(target=self._run, name="trial", daemon=True)
         self._go: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._paused: queue.SimpleQueue[bool | BaseException] = queue.SimpleQueue()
-        self._running = self._stopping = False
-        self._pid, self._started = os.getpid(), time.time()
+        self.running = self._stopping = False
+        self._pid = os.getpid()
 
-    def resume(self) -> bool:
-        """Run to the next `pause`. False if the call returned; its exception is raised here."""
-        self._running = True
-        if self._thread.ident is None:
-            self._thread.start()
-        else:
-            self._go.put(None)
-        outcome = self._paused.get()
-        self._running = False
+    def resume(self, return_early: Callable[[], bool]) -> bool:
+        """Run to the next `pause`. Return False if the call ended; its exception is raised here.
+
+        `return_early` is asked now and then. If it says so, the call is left running.
+        """
+        if not self.running:
+            self.running = True
+            if self._thread.ident is None:
+                self._thread.start()
+            else:
+                self._go.put(None)
+        while True:
+            try:
+                outcome = self._paused.get(timeout=_POLL_SECONDS)
+                break
+            except queue.Empty:
+                if return_early():
+                    return True
+        self.running = False
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome
@@ -51,16 +60,22 @@ class Coroutine:
         if self._stopping:
             raise _Stopped
 
-    def stop(self) -> None:
-        """End the call wherever it is, running its `finally` blocks."""
+    def stop(self, uninterrupted: "threading.RLock", end_children: Callable[[], object]) -> None:
+        """End the call wherever it is, running its `finally` blocks.
+
+        It is not interrupted while it holds the lock `uninterrupted`.
+        """
+        if self._stopping:
+            return
         self._stopping = True
         self._go.put(None)
-        if self._thread.is_alive() and not self._running:
+        if self._thread.is_alive() and not self.running:
             self._thread.join(_CLEAN_UP_SECONDS)
-        if self._interrupt():
+        if self._interrupt(uninterrupted):
             return
-        self._end_child_processes()
-        if not self._interrupt():
+        # An exception cannot reach a thread that is waiting for a process.
+        end_children()
+        if not self._interrupt(uninterrupted):
             print("The function is inside a long call, and ends when that does.", file=sys.stderr)
 
     def _run(self) -> None:
@@ -68,23 +83,17 @@ class Coroutine:
             self._call()
             self._paused.put(False)
         except BaseException as error:
-            self._paused.put(error)
+            # Nobody reads it after a stop, and its frames hold all the function's variables.
+            self._paused.put(False if self._stopping else error)
 
-    def _interrupt(self) -> bool:
+    def _interrupt(self, uninterrupted: "threading.RLock") -> bool:
         """Raise `_Stopped` in the thread, more than once because a bare `except` swallows it."""
         for _ in range(2):
             if self._thread.is_alive():
                 ident = ctypes.c_ulong(self._thread.ident or 0)
+                locked = uninterrupted.acquire(timeout=_CLEAN_UP_SECONDS)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stopped))
+                if locked:
+                    uninterrupted.release()
                 self._thread.join(_INTERRUPT_SECONDS / 2)
         return not self._thread.is_alive()
-
-    def _end_child_processes(self) -> None:
-        """An exception cannot reach a thread that is waiting for a process."""
-        import psutil
-
-        for child in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                # The clock of `create_time` is up to a second behind.
-                if child.create_time() >= self._started - 1:
-                    child.kill()

@@ -3,75 +3,31 @@
 import copy
 import functools
 import inspect
+import os
+import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, ClassVar
 
-from trainables import Failed, Learner, Metrics, Params, SettingError, State
+from trainables import Failed, Learner, Metrics, State
+from tuner import report_line
 from tuner.report_line import BARE_NUMBER
+from tuner.usercode import lifecycle
 from tuner.usercode.coroutines import Coroutine
-from tuner.usercode.listening import Listener
 from tuner.usercode.passes import Passes, flat
-from tuner.usercode.tune_classes import read_folder
+from tuner.usercode.report_router import ReportRouter
+from tuner.usercode.run_scope import RunScope
+from tuner.usercode.signatures import Call, caller
+from tuner.usercode.target import Target
+from tuner.usercode.tune_session import TuneSession
 
-_EXTRAS = ("seed", "data", "device")
 
-Call = Callable[[Params, Mapping[str, Any]], Any]
-
-
-def function_learner(
-    function: Callable[..., Any], objectives: Sequence[str]
-) -> Callable[..., Learner]:
+def function_learner(function: Callable[..., Any], target: Target) -> Callable[..., Learner]:
     """Raises `SettingError` if `function` cannot be called as `function(params)`."""
     inline = inspect.isgeneratorfunction(function)
-    return functools.partial(_FunctionLearner, _caller(function), inline, objectives)
+    return functools.partial(_FunctionLearner, caller(function), inline, target)
 
 
-def _caller(function: Callable[..., Any]) -> Call:
-    """How to call `function`, given the parameters and the extras."""
-    signature = inspect.signature(function)
-    arguments = signature.parameters
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    name = getattr(function, "__name__", "fit")
-    where = f" ({code.co_filename}, line {code.co_firstlineno})" if code else ""
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise SettingError("trainable", f"{name}{where} is async. Write it with a plain def.")
-    wanted = [extra for extra in _EXTRAS if extra in arguments]
-    free = [one for one in arguments.values() if one.name not in wanted]
-    slot = next((one for one in free if one.kind is not one.VAR_KEYWORD), None)
-
-    def split(params: Any, extras: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        named = {
-            extra: extras[extra]
-            for extra in wanted
-            if extras[extra] is not None or arguments[extra].default is inspect.Parameter.empty
-        }
-        if slot is not None and slot.kind in (slot.POSITIONAL_OR_KEYWORD, slot.KEYWORD_ONLY):
-            by_name = slot.kind is slot.KEYWORD_ONLY or slot.name != next(iter(arguments))
-            if by_name:
-                return [], {slot.name: params, **named}
-        return [params] if slot else [], named
-
-    def call(params: Params, extras: Mapping[str, Any]) -> Any:
-        positional, named = split(params, extras)
-        return function(*positional, **named)
-
-    try:
-        positional, named = split({}, dict.fromkeys(_EXTRAS, 0))
-        signature.bind(*positional, **named)
-        # A function written for `wandb.agent` takes nothing, and reads `wandb.config`.
-        if slot is None and not (code and "wandb" in (*code.co_names, *code.co_freevars)):
-            raise TypeError("it has no argument for the parameters")
-    except TypeError as error:
-        raise SettingError(
-            "trainable",
-            f"cannot call {name}{signature}{where}: {error}. Write {name}(params), which gets the"
-            " parameters as one dict; it may also take seed, data and device.",
-        ) from None
-    return call
-
-
-class _FunctionLearner(Learner):
+class _FunctionLearner(Learner, lifecycle.HostedCode):
     """The function runs in a thread, which pauses at each pass wherever it is reported.
 
     A generator pauses by itself, so it saves the thread. Only one at a time may: `with
@@ -80,51 +36,140 @@ class _FunctionLearner(Learner):
 
     _inline_taken: ClassVar[bool] = False
 
-    def __init__(self, call: Call, inline: bool, objectives: Sequence[str], *args: Any) -> None:
+    def __init__(self, call: Call, inline: bool, target: Target, *args: Any) -> None:
         super().__init__(*args)
+        assert RunScope.current is not None
+        self._scope, self._pid = RunScope.current, os.getpid()
         self._call = call
-        self._objectives = objectives
-        self._passes = Passes(objectives)
-        self._listener = Listener(self.params, self._log)
-        self._ended = False
+        self._objectives = target.objectives
+        self._passes = Passes(target.objectives)
+        self._recording = threading.RLock()
+        self._tune = TuneSession(self._scope.run, self._log_from_tune)
+        self._earlier_passes = (target.resumable and self.checkpoint_pass()) or 0
+        self._router = ReportRouter(self.params, self._log, self._tune)
+        self._ended = self._tune_done = self._routing = False
+        self._error: Exception | None = None
         self._stages = self._run()
         self._thread: Coroutine | None = None
-        if inline and not _FunctionLearner._inline_taken:
+        self._holds_inline = inline and not _FunctionLearner._inline_taken
+        if self._holds_inline:
             _FunctionLearner._inline_taken = True
         else:
             self._thread = Coroutine(self._run_in_thread)
 
     def step(self) -> Metrics | None:
         if not self._passes.ready and not self._ended:
-            with self._listener:
-                running = self._thread.resume() if self._thread else next(self._stages, False)
-            if not running or self._listener.tune.done:
-                self._ended = True
-                self._passes.finish()
-        return self._passes.ready.popleft() if self._passes.ready else None
+            self._advance()
+        if self._passes.ready:
+            return self._passes.ready.popleft()
+        if self._error is not None:
+            raise self._error
+        return None
+
+    def wind_down(self) -> Metrics | None:
+        return lifecycle.run_to_end(self)
+
+    def suspend(self) -> Sequence[Metrics]:
+        self._stop()
+        self._scope.children.end()
+        self._read_children()
+        self._passes.settle()
+        rows = [row for row in self._passes.ready if "pass" not in row]
+        self._passes.ready.clear()
+        self._tune.checkpoint.discard_staged()
+        return rows
+
+    def checkpoint_pass(self) -> int | None:
+        return self._tune.checkpoint.saved_pass()
 
     def weights(self) -> State | None:
-        checkpoint = self._listener.tune.checkpoint
-        return read_folder(checkpoint) if checkpoint else None
+        return self._tune.checkpoint.read()
 
     def close(self) -> None:
-        with ExitStack() as stack:
-            stack.callback(self._listener.close)
-            stack.enter_context(self._listener)
-            if self._thread:
-                self._thread.stop()
-            else:
-                _FunctionLearner._inline_taken = False
-                self._stages.close()
+        try:
+            self._stop()
+        finally:
+            self._router.close()
 
-    def _log(self, metrics: Mapping[str, Any], step: int | None) -> None:
-        self._passes.add(flat(metrics, self._objectives), step)
-        if self._thread and (self._passes.ready or self._listener.tune.done):
+    def _advance(self) -> None:
+        """Run the function until a pass is ready or it has ended."""
+        self._route(True)
+        try:
+            if self._thread:
+                alive = self._thread.resume(self._has_pass_from_child)
+            else:
+                alive = next(self._stages, False)
+            self._read_children()
+            if not alive or self._tune_done:
+                self._ended = True
+                self._passes.finish()
+        except Exception as error:
+            # The passes that its threads and children reported come before the error.
+            self._ended, self._error = True, error
+            self._read_children()
+        finally:
+            self._route(self._thread is not None and self._thread.running)
+
+    def _stop(self) -> None:
+        self._ended = True
+        self._route(True)
+        try:
+            if self._thread:
+                self._thread.stop(self._recording, self._scope.children.end)
+            elif self._holds_inline:
+                self._holds_inline = _FunctionLearner._inline_taken = False
+                self._stages.close()
+        finally:
+            self._route(False)
+
+    def _route(self, here: bool) -> None:
+        if here and not self._routing:
+            self._router.__enter__()
+        elif self._routing and not here:
+            self._router.__exit__()
+        self._routing = here
+
+    def _has_pass_from_child(self) -> bool:
+        """Say whether to hand over a pass while the function goes on, waiting for its child.
+
+        Beside another run it may not go on, since it would do so in that run's scope.
+        """
+        self._read_children()
+        return bool(self._passes.ready) and RunScope.live == 1
+
+    def _read_children(self) -> None:
+        if self._scope.child_reports.exist():
+            with self._recording:
+                for message in self._scope.child_reports.read():
+                    row = flat(message.get("metrics", {}), self._objectives)
+                    self._passes.add(row, message.get("step"))
+
+    def _log_from_tune(self, metrics: Mapping[str, Any], has_checkpoint: bool) -> None:
+        self._log(metrics, None, has_checkpoint, bool(metrics.get("done")))
+
+    def _log(
+        self,
+        metrics: Mapping[str, Any],
+        step: int | None,
+        has_checkpoint: bool = False,
+        done: bool = False,
+    ) -> None:
+        if os.getpid() != self._pid:
+            report_line.send("tuner", metrics=metrics, step=step)
+            return
+        # A stop waits for this lock, so a pass and its checkpoint are kept or lost together.
+        with self._recording:
+            self._read_children()
+            self._passes.add(flat(metrics, self._objectives), step)
+            if has_checkpoint:
+                self._tune.checkpoint.commit(self._earlier_passes + self._passes.count)
+        self._tune_done |= done
+        if self._thread and (self._passes.ready or self._tune_done):
             self._thread.pause()
 
     def _run_in_thread(self) -> None:
         assert self._thread is not None
-        self._listener.bind_thread()
+        self._router.bind_thread()
         try:
             for _ in self._stages:
                 self._thread.pause()
@@ -134,6 +179,7 @@ class _FunctionLearner(Learner):
     def _run(self) -> Generator[bool, None, None]:
         """Calls the function, and yields whenever that has."""
         extras = {"seed": self.seed, "data": self.data, "device": self.device}
+        extras["trial_dir"] = self._scope.run.folder
         try:
             result = self._call(copy.deepcopy(dict(self.params)), extras)
             if isinstance(result, Iterator):
@@ -142,6 +188,7 @@ class _FunctionLearner(Learner):
             if leaving.code not in (0, None):
                 raise Failed(f"the function called sys.exit({leaving.code!r})") from None
             result = None
+        self._read_children()
         if result is None:
             return
         row = self._as_row(result)
@@ -160,6 +207,7 @@ class _FunctionLearner(Learner):
                 row = self._as_row(result)
                 if row is None:
                     raise Failed(_not_metrics("yielded", result))
+                self._read_children()
                 self._passes.pending.update(row)
                 self._passes.end_pass()
                 yield True

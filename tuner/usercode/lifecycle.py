@@ -24,6 +24,17 @@ class HostedCode:
         """Stop resumable code, so that its folder is at rest. Return the passes not yet taken."""
         return []
 
+    def checkpoint_pass(self) -> int | None:
+        """Return how many passes the run had reported at its last Tune checkpoint, if it has one.
+
+        Just after a resumable run is built, its next pass is the one after that.
+        """
+        return None
+
+    def written_files(self) -> list[str]:
+        """Return the files outside its folder that the run overwrote. It works after `close`."""
+        return []
+
 
 def can_save(cohort: Cohort) -> bool:
     inner = _unwrapped(cohort)
@@ -40,6 +51,25 @@ def wind_down(cohort: Cohort) -> Metrics | None:
 def suspend(cohort: Cohort) -> Sequence[Metrics]:
     inner = _unwrapped(cohort)
     return inner.suspend() if isinstance(inner, HostedCode) else []
+
+
+def checkpoint_pass(cohort: Cohort) -> int | None:
+    inner = _unwrapped(cohort)
+    return inner.checkpoint_pass() if isinstance(inner, HostedCode) else None
+
+
+def written_files(cohort: Cohort) -> list[str]:
+    inner = _unwrapped(cohort)
+    return inner.written_files() if isinstance(inner, HostedCode) else []
+
+
+def run_to_end(learner: Learner) -> Metrics | None:
+    """Wind down a learner whose only row with a `pass` is what it logged after its last pass."""
+    row = learner.step()
+    if row is None or "pass" not in row:
+        return None
+    learner.step()  # This raises if the code failed in the end.
+    return row
 
 
 def _unwrapped(cohort: Cohort) -> Cohort | Learner:

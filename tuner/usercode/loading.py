@@ -4,8 +4,9 @@ import contextlib
 import importlib
 import importlib.util
 import sys
+import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,8 +14,11 @@ from typing import Any
 import trainables
 from trainables import SettingError
 from trainables.errors import hint
-from tuner.usercode.listening import Listener
-from tuner.usercode.streams import Streams
+from tuner.usercode import process_tags
+from tuner.usercode.global_rng import GlobalRngState
+from tuner.usercode.report_router import ReportRouter
+from tuner.usercode.run_context import RunContext
+from tuner.usercode.tune_session import TuneSession
 from tuner.usercode.workspace import UncachedLoader, Workspace
 
 _NOT_THE_USERS = (
@@ -47,35 +51,48 @@ class _CurrentErrorStream:
         return getattr(self._original, name)
 
 
+class _SessionAtImport(TuneSession):
+    """Top-level code may ask Tune for its context, but belongs to no run."""
+
+    loaded_checkpoint = None
+
+    def __init__(self) -> None:
+        super().__init__(RunContext("import", Path(tempfile.gettempdir())), lambda *report: None)
+
+    def report(self, metrics: Mapping[str, Any], checkpoint: Any = None) -> None:
+        """Ignore the report."""
+
+
 @contextlib.contextmanager
 def importing(what: str, workspace: Workspace) -> Iterator[None]:
     """Runs users' top-level code, so that every process gets the same draws and stays offline."""
-    listener = Listener({}, lambda row, step: None)
-    streams = Streams(0)
+    router = ReportRouter({}, lambda row, step: None, _SessionAtImport())
+    rng = GlobalRngState(0)
     # Standard output may be carrying a command's result.
     output: Any = _CurrentErrorStream()
     try:
         with (
             workspace,
-            listener,
+            process_tags.tagging(process_tags.new_tag(watched=False)),
+            router,
             contextlib.redirect_stdout(output),
             contextlib.redirect_stderr(output),
         ):
-            streams.take_turn()
+            rng.take_turn()
             yield
     except SettingError:
         raise
     except (Exception, SystemExit) as error:
-        problem = f"importing {what} failed:\n{_users_traceback(error)}"
+        problem = f"importing {what} failed:\n{users_traceback(error)}"
         if isinstance(error, SystemExit):
             problem += '\nPut the code that runs it as a script under if __name__ == "__main__".'
         raise SettingError("trainable", problem) from None
     finally:
-        streams.release()
-        listener.close()
+        rng.release()
+        router.close()
 
 
-def _users_traceback(error: BaseException) -> str:
+def users_traceback(error: BaseException) -> str:
     whole = traceback.TracebackException.from_exception(error)
     part: traceback.TracebackException | None = whole
     while part is not None:

@@ -5,12 +5,17 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from trainables import Cohort, DataSpec, Learner, SettingError, Spec
+from trainables import Cohort, DataSpec, Learner, Params, SettingError, Spec
+from tuner.usercode import checkpoints
 from tuner.usercode.functions import function_learner
-from tuner.usercode.hosting import hosted
+from tuner.usercode.hosting import HostedCohort, Hosting, Maker
+from tuner.usercode.input_links import find_inputs
 from tuner.usercode.loading import importing
+from tuner.usercode.run_context import current_run
+from tuner.usercode.target import Target
 from tuner.usercode.tune_classes import TrainableLearner, is_trainable
 from tuner.usercode.workspace import Workspace
 
@@ -19,24 +24,50 @@ _UNDECLARED_COHORT_SIZE = 16
 _KINDS = "a function, a Learner, Cohort or ray.tune.Trainable class, or a trainables.Spec"
 
 
-def object_spec(found: Any, workspace: Workspace, objectives: Sequence[str]) -> Spec:
+def object_spec(found: Any, workspace: Workspace, target: Target) -> Spec:
     name = getattr(found, "__name__", type(found).__name__)
     if isinstance(found, Spec):
-        return _own_spec(found, workspace)
+        return _own_spec(found, workspace, target)
     if isinstance(found, type) and issubclass(found, Learner | Cohort):
         declared = getattr(found, "spec", None)
         declared = declared if isinstance(declared, Spec) else Spec(name)
-        return _own_spec(dataclasses.replace(declared, learner=found), workspace)
+        return _own_spec(dataclasses.replace(declared, learner=found), workspace, target)
     if isinstance(found, type) and is_trainable(found):
-        learner = functools.partial(TrainableLearner, found, objectives)
-        return Spec(name, learner=hosted(learner, workspace))
+        learner = functools.partial(TrainableLearner, found, target.objectives)
+        return Spec(name, learner=_cohort_class(learner, workspace, target, tune_class=True))
     if isinstance(found, type) or not callable(found):
         what = f"the class {name}" if isinstance(found, type) else f"a {type(found).__name__}"
         raise SettingError("trainable", f"must be {_KINDS}, not {what}.")
-    return Spec(name, learner=hosted(function_learner(found, objectives), workspace))
+    return Spec(name, learner=_cohort_class(function_learner(found, target), workspace, target))
 
 
-def _own_spec(spec: Spec, workspace: Workspace) -> Spec:
+def _cohort_class(
+    make: Maker, workspace: Workspace, target: Target, tune_class: bool = False
+) -> type[Cohort]:
+    """Return a class that builds each run in this process, or in a new one if it is isolated."""
+    inputs = find_inputs(target.folder, target.inputs)
+    hosting = Hosting(make, workspace, (lambda: inputs) if target.in_trial_dir else None)
+    if tune_class and not target.in_trial_dir:
+        # Tune runs a class in its trial's folder, and here it could always read the sweep's files.
+        everything = functools.partial(_entries, target.folder)
+        hosting = Hosting(make, workspace, everything, copy_on_write=True)
+
+    def build(_: type, members: Sequence[Params], data: Any, seed: int, device: str) -> Cohort:
+        run = current_run()
+        if not (target.isolate or (run and run.isolate)):
+            return HostedCohort(hosting, members, data, seed, device)
+        from tuner.usercode.isolation import IsolatedCohort
+
+        return IsolatedCohort(target, members, data, seed, device)
+
+    return type("UserCode", (Cohort,), {"__new__": build})
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [Path(entry.name) for entry in folder.iterdir() if entry.name != checkpoints.FOLDER_NAME]
+
+
+def _own_spec(spec: Spec, workspace: Workspace, target: Target) -> Spec:
     if not spec.learner:
         raise SettingError("trainable", f"the Spec {spec.name} names no learner.")
     with importing(f"the learner {spec.name}", workspace):
@@ -45,7 +76,8 @@ def _own_spec(spec: Spec, workspace: Workspace) -> Spec:
             # Workers need its module too, to unpickle what it made.
             pkgutil.resolve_name(spec.data.prepare)
     _check_learner(make)
-    changes: dict[str, Any] = {"learner": hosted(make, workspace), "cohort_size": None}
+    learner = _cohort_class(make, workspace, target)
+    changes: dict[str, Any] = {"learner": learner, "cohort_size": None}
     if isinstance(make, type) and issubclass(make, Cohort):
         changes["cohort_size"] = spec.cohort_size or (lambda data, device: _UNDECLARED_COHORT_SIZE)
     if spec.data is not None:

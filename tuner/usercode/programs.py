@@ -1,105 +1,99 @@
-"""Any program as a learner: one process for each trial, heard through its pipes."""
+"""Any program as a learner: one process for each run, read through its pipes."""
 
-import codecs
 import json
 import os
-import re
-import select
-import signal
 import sys
 import tempfile
 import time
-from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from trainables import Failed, Learner, Metrics
 from tuner.report_line import CHANNEL_VARIABLE
-from tuner.usercode import events, wandb_runs
-from tuner.usercode.commands import Command, search_path
+from tuner.usercode import events, file_writes, lifecycle, wandb_runs
+from tuner.usercode.commands import SCRIPTS, Command, search_path
+from tuner.usercode.input_links import InputLinks
 from tuner.usercode.printed import LineReader
 from tuner.usercode.process_groups import ProcessGroup
+from tuner.usercode.process_output import Pipe, ProcessOutput
+from tuner.usercode.run_context import FOLDER_VARIABLE, run_being_built, with_trial_dir
 from tuner.usercode.sources import PRINTED, Sources
 from tuner.usercode.target import Target
 
-MAX_LINE = 1 << 20
-_LAST_LINES = 20
+SAVE_SECONDS = 20.0
+"""How long a resumable program may take to save after SIGTERM."""
+
 _LOOK_SECONDS = 0.5
 """How often to look at event files, and how long a step's last scalars are waited for."""
 
 
-class _Pipe:
-    """Reads what has arrived, without ever waiting."""
-
-    def __init__(self, descriptor: int) -> None:
-        os.set_blocking(descriptor, False)
-        self.descriptor = descriptor
-        self.open = True
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
-        self._partial = ""
-
-    def read(self, last: bool) -> tuple[str, list[str]]:
-        """The new text, and the lines that it completes. Lines over `MAX_LINE` are dropped."""
-        try:
-            # A pipe holds no more than this, so one read empties it.
-            chunk = os.read(self.descriptor, 1 << 20)
-            self.open = bool(chunk)
-        except BlockingIOError:
-            chunk = b""
-        text = self._decoder.decode(chunk)
-        *lines, partial = re.split(r"[\r\n]", text + "\n" * last)
-        if lines:
-            lines[0], self._partial = self._partial + lines[0], ""
-        self._partial = (self._partial + partial)[: MAX_LINE + 1]
-        return text, [line for line in lines if 0 < len(line) <= MAX_LINE]
-
-
-class ProgramLearner(Learner):
-    def __init__(self, target: Target, command: Command, *args: Any) -> None:
+class ProgramLearner(Learner, lifecycle.HostedCode):
+    def __init__(
+        self, target: Target, command: Command, inputs: Sequence[Path], *args: Any
+    ) -> None:
         super().__init__(*args)
-        self._folder = target.folder
+        self._target = target
         self._reader = LineReader(target.objectives)
         self._sources = Sources(target.objectives)
-        self._last_output: deque[str] = deque(maxlen=_LAST_LINES)
-        self._last_errors: deque[str] = deque(maxlen=_LAST_LINES)
+        self._written: list[str] = []
         self._ended = False
         self._last_look = self._last_logged = time.monotonic()
         with ExitStack() as held:
+            self._run_folder = run_being_built(held).folder
+            self.params = with_trial_dir(dict(self.params), self._run_folder)
+            self._folder = self._run_folder if target.in_trial_dir else target.folder
+            if target.in_trial_dir:
+                held.callback(InputLinks(target.folder, self._run_folder, inputs).remove)
             self._start(command, held)
             self._held = held.pop_all()
 
     def step(self) -> Metrics | None:
         patience = 0.001
         while (row := self._sources.take()) is None and not self._ended:
-            pipes = [pipe for pipe in (self._out, self._err, self._channel) if pipe.open]
-            poll = select.poll()
-            for pipe in pipes:
-                poll.register(pipe.descriptor, select.POLLIN)
             # An exit wakes nobody if a child keeps the pipes open, so look again, ever less often.
-            patience = 0.001 if poll.poll(1000 * patience) else min(2 * patience, _LOOK_SECONDS / 2)
+            woken = self._output.wait(patience, self._channel.descriptor)
+            patience = 0.001 if woken else min(2 * patience, _LOOK_SECONDS / 2)
             if self._group.leader.poll() is None:
-                self._listen(last=False)
+                self._read(last=False)
             else:
                 self._finish()
         if row is None and self._group.leader.returncode:
-            raise Failed(self._why_failed(self._group.leader.returncode))
+            raise Failed(self._output.why_failed("the program", self._group.leader.returncode))
         return row
+
+    def wind_down(self) -> Metrics | None:
+        return lifecycle.run_to_end(self)
+
+    def suspend(self) -> Sequence[Metrics]:
+        if not self._ended:
+            self._finish(SAVE_SECONDS)
+        return [row for row in iter(self._sources.take, None) if "pass" not in row]
+
+    def written_files(self) -> list[str]:
+        return self._written
 
     def close(self) -> None:
         with self._held:
-            self._group.end()
-            self._copy_output(last=True)
+            self._group.end(self._output.copy)
+            self._output.copy(last=True)
+            paths = os.fsdecode(self._written_list.read_bytes()).split("\0")[:-1]
+            self._written = file_writes.shared(paths, self._run_folder, self._target.folder)
 
     def _start(self, command: Command, held: ExitStack) -> None:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))
         params_file, channel = scratch / "params.json", scratch / "reports"
         params_file.write_text(json.dumps(self.params))
+        self._written_list = scratch / "written"
+        self._written_list.touch()
         os.mkfifo(channel)
         # Opened for writing too, so that it does not read as ended between two reports.
-        self._channel = _Pipe(os.open(channel, os.O_RDWR))
+        self._channel = Pipe(os.open(channel, os.O_RDWR))
         held.callback(os.close, self._channel.descriptor)
-        arguments = command.expand(self.params, self.seed, params_file, scratch)
+        arguments = command.expand(self.params, self.seed, params_file, self._run_folder)
+        if self._target.in_trial_dir:
+            arguments = _with_absolute_scripts(arguments, command.files(), self._target.folder)
         started = time.time()
         try:
             self._group = ProcessGroup(
@@ -107,15 +101,16 @@ class ProgramLearner(Learner):
             )
         except (OSError, ValueError) as error:
             raise Failed(f"cannot start {arguments[0]}: {error}") from None
-        leader = self._group.leader
-        assert leader.stdout and leader.stderr
-        self._out = _Pipe(held.enter_context(leader.stdout).fileno())
-        self._err = _Pipe(held.enter_context(leader.stderr).fileno())
+        self._output = ProcessOutput(self._group.leader, held)
         held.callback(self._group.end)
-        self._event_files = events.EventFiles(leader.pid, started)
+        self._event_files = events.EventFiles(self._group.leader.pid, started)
 
     def _environment(self, params_file: Path, channel: Path) -> dict[str, str]:
         python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+        if self._target.in_trial_dir:
+            # `python -m` and relative entries would have looked in the sweep file's folder.
+            entries = [*(python_path.pop() or "").split(os.pathsep), ""]
+            python_path += dict.fromkeys(str(self._target.folder / entry) for entry in entries)
         variables = {
             **os.environ,
             **wandb_runs.ENVIRONMENT,
@@ -128,15 +123,17 @@ class ProgramLearner(Learner):
             "TUNER_SEED": str(self.seed),
             "TUNER_PARAMS_FILE": str(params_file),
             CHANNEL_VARIABLE: str(channel),
+            FOLDER_VARIABLE: str(self._run_folder),
+            file_writes.LIST_VARIABLE: str(self._written_list),
         }
         if self.data is not None:
             plain = isinstance(self.data, str | Path)
             variables["TUNER_DATA"] = str(self.data) if plain else json.dumps(self.data)
         return variables
 
-    def _listen(self, last: bool) -> None:
-        printed = self._copy_output(last)
-        # Read second and heeded first, so that whatever was sent before a print is known by then.
+    def _read(self, last: bool) -> None:
+        printed = self._output.copy(last)
+        # Read second and handled first, so that whatever was sent before a print is known by then.
         for line in self._channel.read(last)[1]:
             self._receive(line)
         for line in printed:
@@ -147,15 +144,6 @@ class ProgramLearner(Learner):
         if last or now - self._last_look > _LOOK_SECONDS:
             self._last_look = now
             self._read_event_files(last)
-
-    def _copy_output(self, last: bool) -> list[str]:
-        output, printed = self._out.read(last)
-        errors, error_lines = self._err.read(last)
-        sys.stdout.write(output)
-        sys.stderr.write(errors)
-        self._last_output.extend(printed)
-        self._last_errors.extend(error_lines)
-        return printed
 
     def _receive(self, line: str) -> None:
         try:
@@ -180,15 +168,24 @@ class ProgramLearner(Learner):
             self._sources.add("event files", *events.scalars(event))
             self._last_logged = time.monotonic()
 
-    def _finish(self) -> None:
+    def _finish(self, save_seconds: float | None = None) -> None:
         self._ended = True
-        self._group.end()
-        self._listen(last=True)
+        self._group.end(lambda: self._read(last=False), save_seconds)
+        self._read(last=True)
         self._sources.finish()
 
-    def _why_failed(self, code: int) -> str:
-        how = f"exited with code {code}"
-        if code < 0:
-            how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
-        lines = [line[:500] for line in self._last_errors or self._last_output]
-        return "\n".join([f"the program {how}" + (". Its last lines:" if lines else ""), *lines])
+
+def _with_absolute_scripts(arguments: list[str], scripts: list[Path], folder: Path) -> list[str]:
+    """Spell the program and its `scripts` so that they are found from outside `folder`."""
+    names = {script.name for script in scripts}
+
+    def is_script(argument: str) -> bool:
+        named = argument.endswith(SCRIPTS) or Path(argument).name in names
+        return named and Path(os.path.realpath(folder / argument)) in scripts
+
+    # The program itself comes first, or after `env` and its variables.
+    program = next((word for word in arguments if "=" not in word and Path(word).name != "env"), "")
+    return [
+        str(folder / word) if is_script(word) or (word == program and "/" in word) else word
+        for word in arguments
+    ]

@@ -1,7 +1,6 @@
 """What a sweep file asks to run, in a form that travels to the workers."""
 
 import contextlib
-import importlib
 import os
 import re
 import sys
@@ -58,7 +57,8 @@ class Target:
 
 
 def _pack(trainable: Any) -> Packed:
-    cloudpickle = importlib.import_module("ray.cloudpickle")
+    import cloudpickle
+
     paths = tuple(str(Path(entry).absolute()) for entry in sys.path if not is_installed(entry))
     module = sys.modules.get(getattr(getattr(trainable, "func", trainable), "__module__", ""))
     file = getattr(module, "__file__", None)

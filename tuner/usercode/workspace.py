@@ -29,7 +29,7 @@ class Workspace:
     _own_modules: ClassVar[set[str]] = set()
 
     def __init__(self, folder: Path, script: str, more_paths: Sequence[str] = ()) -> None:
-        self._folder = folder
+        self.folder = folder
         self._script = script
         self._paths = list(dict.fromkeys([*more_paths, str(folder)]))
         self._entries = 0
@@ -42,7 +42,7 @@ class Workspace:
         if self._entries == 0:
             # A descriptor, because a worker's own folder may have been deleted under it.
             self._outer_folder = os.open(".", os.O_RDONLY)
-            os.chdir(self._folder)
+            os.chdir(self.folder)
             self._outer_paths, self._outer_argv = list(sys.path), sys.argv
             self._outer_variables = {name: os.getenv(name) for name in wandb_runs.ENVIRONMENT}
             sys.path[:0] = self._paths
@@ -57,8 +57,9 @@ class Workspace:
         if self._entries > 0:
             return
         sys.meta_path.remove(self)
-        # What the code added to the path as it was imported, its trials need too.
-        self._paths = list(dict.fromkeys(filter(self._is_own, sys.path)))
+        # What the code added to the path as it was imported, its trials need too, in any folder.
+        own = filter(self._is_own, sys.path)
+        self._paths = list(dict.fromkeys(str(self.folder / entry) for entry in own))
         sys.path[:], sys.argv = self._outer_paths, self._outer_argv
         for name, value in self._outer_variables.items():
             os.environ.pop(name, None)

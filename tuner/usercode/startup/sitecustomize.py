@@ -74,4 +74,6 @@ if __name__ == "sitecustomize":
     _after_import("wandb", _hear_wandb)
     for _name in _WRITERS:
         _after_import(_name, _hear_tensorboard)
+    _ours("file_writes").install(_after_import)
+    _ours("file_writes").list_in_file()
     _run_the_shadowed_one()

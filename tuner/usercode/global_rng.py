@@ -1,6 +1,6 @@
 """Gives each learner its own stream of Python's, NumPy's and torch's global generators.
 
-Streams are swapped only when another learner takes its turn, so one that runs alone pays once.
+The states are swapped only when another learner takes its turn, so one that runs alone pays once.
 A library is seeded when it is imported, and never imported for the sake of seeding it.
 """
 
@@ -59,46 +59,46 @@ def _loaded() -> dict[str, Any]:
     return {name: sys.modules[name] for name in _LIBRARIES if sys.modules.get(name)}
 
 
-class Streams:
+class GlobalRngState:
     """One learner's generators. The process gets its own back when the last one is released."""
 
-    _holder: ClassVar["Streams | None"] = None
+    _holder: ClassVar["GlobalRngState | None"] = None
     _live: ClassVar[int] = 0
     _outside: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, seed: int) -> None:
         _watch_imports()
-        if Streams._live == 0:
-            Streams._outside = snapshot()
-        Streams._live += 1
+        if GlobalRngState._live == 0:
+            GlobalRngState._outside = snapshot()
+        GlobalRngState._live += 1
         self._seed = seed
         self._saved: dict[str, Any] = {}
 
     def take_turn(self) -> None:
-        if Streams._holder is self:
+        if GlobalRngState._holder is self:
             return
-        if Streams._holder is not None:
-            Streams._holder._saved = snapshot()
-        Streams._holder = self
+        if GlobalRngState._holder is not None:
+            GlobalRngState._holder._saved = snapshot()
+        GlobalRngState._holder = self
         for name, module in _loaded().items():
             if name not in self._saved:
                 _LIBRARIES[name].seed(module, self._seed)
         restore(self._saved)
 
     def release(self) -> None:
-        if Streams._holder is self:
-            Streams._holder = None
-        Streams._live -= 1
-        if Streams._live == 0:
-            restore(Streams._outside)
+        if GlobalRngState._holder is self:
+            GlobalRngState._holder = None
+        GlobalRngState._live -= 1
+        if GlobalRngState._live == 0:
+            restore(GlobalRngState._outside)
 
     @staticmethod
     def seed_newcomer(name: str, module: Any) -> None:
-        if Streams._holder is not None:
-            _LIBRARIES[name].seed(module, Streams._holder._seed)
+        if GlobalRngState._holder is not None:
+            _LIBRARIES[name].seed(module, GlobalRngState._holder._seed)
 
 
 @functools.cache
 def _watch_imports() -> None:
     for name in _LIBRARIES:
-        after_import(name, functools.partial(Streams.seed_newcomer, name))
+        after_import(name, functools.partial(GlobalRngState.seed_newcomer, name))
