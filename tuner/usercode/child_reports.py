@@ -3,9 +3,13 @@
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+_LOOK_SECONDS = 0.0001
+"""Passes that come faster than this share one look, which would otherwise slow them."""
 
 
 class ChildReports:
@@ -14,8 +18,14 @@ class ChildReports:
     def __init__(self) -> None:
         self.path = f"{tempfile.gettempdir()}/tuner-reports-{os.urandom(12).hex()}"
         self._offset = 0
+        self._looked = time.monotonic()
 
-    def exist(self) -> bool:
+    def exist(self, surely: bool = False) -> bool:
+        """Say whether a child has reported. Unless `surely`, the very last moment may be missed."""
+        now = time.monotonic()
+        if not (surely or self._offset or now - self._looked > _LOOK_SECONDS):
+            return False
+        self._looked = now
         return os.access(self.path, os.F_OK)
 
     def read(self) -> Iterator[dict[str, Any]]:
@@ -28,5 +38,5 @@ class ChildReports:
                     yield json.loads(line)
 
     def close(self) -> None:
-        if self.exist():
+        if self.exist(surely=True):
             Path(self.path).unlink()

@@ -110,14 +110,14 @@ def shared(paths: Iterable[str], run_folder: Path, sweep_folder: Path) -> list[s
     """Return those of `paths` that another run could overwrite, without caches and scratch."""
     import tempfile
 
-    found = set()
+    found, scratch = set(), (tempfile.gettempdir(), *_SYSTEM)
     for path in paths:
         file = Path(os.path.realpath(path))
         if not os.path.isfile(file) or file.is_relative_to(run_folder.resolve()):  # noqa: PTH113
             continue
         if file.is_relative_to(sweep_folder.resolve()):
             name = file.relative_to(sweep_folder.resolve())
-        elif any(map(file.is_relative_to, (Path(tempfile.gettempdir()).resolve(), *_SYSTEM))):
+        elif any(file.is_relative_to(os.path.realpath(folder)) for folder in scratch):
             continue
         else:
             name = file

@@ -72,7 +72,7 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
     def suspend(self) -> Sequence[Metrics]:
         self._stop()
         self._scope.children.end()
-        self._read_children()
+        self._read_children(surely=True)
         self._passes.settle()
         rows = [row for row in self._passes.ready if "pass" not in row]
         self._passes.ready.clear()
@@ -99,14 +99,13 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
                 alive = self._thread.resume(self._has_pass_from_child)
             else:
                 alive = next(self._stages, False)
-            self._read_children()
             if not alive or self._tune_done:
                 self._ended = True
                 self._passes.finish()
         except Exception as error:
             # The passes that its threads and children reported come before the error.
             self._ended, self._error = True, error
-            self._read_children()
+            self._read_children(surely=True)
         finally:
             self._route(self._thread is not None and self._thread.running)
 
@@ -137,8 +136,8 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
         self._read_children()
         return bool(self._passes.ready) and RunScope.live == 1
 
-    def _read_children(self) -> None:
-        if self._scope.child_reports.exist():
+    def _read_children(self, surely: bool = False) -> None:
+        if self._scope.child_reports.exist(surely):
             with self._recording:
                 for message in self._scope.child_reports.read():
                     row = flat(message.get("metrics", {}), self._objectives)
@@ -188,7 +187,7 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
             if leaving.code not in (0, None):
                 raise Failed(f"the function called sys.exit({leaving.code!r})") from None
             result = None
-        self._read_children()
+        self._read_children(surely=True)
         if result is None:
             return
         row = self._as_row(result)
@@ -215,6 +214,8 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
             getattr(results, "close", lambda: None)()
 
     def _as_row(self, result: Any) -> dict[str, Any] | None:
+        if type(result) is dict:
+            return flat(result, self._objectives)
         if hasattr(result, "__float__"):
             result = {BARE_NUMBER: result}
         elif isinstance(result, tuple | list) and len(result) == len(self._objectives):

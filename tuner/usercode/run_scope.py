@@ -52,6 +52,8 @@ class RunScope:
         """Take a turn. Only files written inside the block count, as the worker writes some too."""
         if RunScope.current is not self:
             if RunScope.current is not None:
+                with contextlib.suppress(FileNotFoundError):
+                    RunScope.current._directory = Path.cwd()
                 RunScope.current._leave()
             os.chdir(self._directory)
             RunScope.current = self
@@ -82,8 +84,6 @@ class RunScope:
         RunScope.current = None
         self.children.leave()
         self._swap_variables()
-        with contextlib.suppress(FileNotFoundError):
-            self._directory = Path.cwd()
 
     def _swap_variables(self) -> None:
         for name, value in self._variables.items():

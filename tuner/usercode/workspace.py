@@ -59,7 +59,7 @@ class Workspace:
         sys.meta_path.remove(self)
         # What the code added to the path as it was imported, its trials need too, in any folder.
         own = filter(self._is_own, sys.path)
-        self._paths = list(dict.fromkeys(str(self.folder / entry) for entry in own))
+        self._paths = list(dict.fromkeys(os.path.join(self.folder, one) for one in own))  # noqa: PTH118
         sys.path[:], sys.argv = self._outer_paths, self._outer_argv
         for name, value in self._outer_variables.items():
             os.environ.pop(name, None)
