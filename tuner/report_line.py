@@ -49,10 +49,10 @@ def send(source: str, **fields: object) -> None:
 
 
 def _plain(value: object) -> object:
-    """What JSON gets for a type that it lacks: the one number in it, or null."""
+    """What JSON gets for a type that it lacks: the one number in it, or else the type's name."""
     if isinstance(value, Mapping):
         return dict(value)
     try:
         return float(value.item() if hasattr(value, "item") else value)  # type: ignore[arg-type]
     except Exception:
-        return None
+        return f"<{type(value).__name__}>"

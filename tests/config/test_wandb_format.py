@@ -63,7 +63,8 @@ def test_draws_have_their_distribution_and_type(sweeps, entry):
     gaps = np.searchsorted(drawn, points, "right") - np.searchsorted(expected, points, "right")
     # Kolmogorov's bound at the 0.1% level.
     assert np.abs(gaps).max() / DRAWS < 1.95 / DRAWS**0.5
-    assert drawn.dtype.kind == expected.dtype.kind
+    # The package leaves multiples of its default q as floats, and W&B's service sends integers.
+    assert (drawn.dtype.kind == "i") == all(expected == expected.round())
 
 
 @pytest.mark.parametrize(
@@ -214,3 +215,63 @@ def test_any_other_says_what_to_change(tmp_path, text, advice):
 def test_no_break_spaces_from_a_web_page_are_layout_but_stay_in_text(tmp_path):
     text = "parameters:\n~~a:\n~~~~value:~10\n~~b:\n~~~~values:\n~~~~-~'x:~y'".replace("~", "\xa0")
     assert load(tmp_path, text).space.draw(random.Random(0)) == {"a": 10, "b": "x:\xa0y"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "sent"),
+    [
+        ("2e6", {"2000000"}),
+        ("{values: [16.0, 32, null]}", {"16", "32", "None"}),
+        ("{distribution: q_log_uniform_values, min: 2, max: 3}", {"2", "3"}),
+        ("{distribution: q_normal, mu: 8, sigma: 0.1, q: 4.0}", {"8"}),
+        ("{min: 1e3, max: 2e3, step: 1e3}", {"1000", "2000"}),
+        ("{values: [0.5, 1.0, 2.0]}", {"0.5", "1.0", "2.0"}),
+        ("{values: [2, 2.0]}", {"2", "2.0"}),
+        ("1.0", {"1.0"}),
+        ("1e30", {"1e+30"}),
+    ],
+)
+def test_whole_numbers_reach_a_program_as_integers(tmp_path, entry, sent):
+    sweep, rng = load(tmp_path, f"parameters:\n  x: {entry}"), random.Random(0)
+    for one in (sweep, config.Sweep.restore(sweep.source)):
+        assert {str(one.space.draw(rng)["x"]) for _ in range(50)} == sent
+
+
+def test_an_export_and_a_stored_sweep_keep_their_floats(tmp_path):
+    sweep = load(tmp_path, "parameters: {x: 2.0}\nresult: {trial: 0}")
+    assert str(next(config.Sweep.restore(sweep.source).space.grid())) == "{'x': 2.0}"
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("parameters: {x: {value: no}}", "x.value: no is text here, and W&B reads it as false"),
+        ("parameters: {x: {values: [1, On]}}", "On is text here, and W&B reads it as true"),
+        ("parameters: {x: {value: 'no'}}", None),
+        ("parameters: {x: {value: no}}\ntrials: 3", None),
+        ("early_terminate: {type: hyperband, min_iter: 3}", "add `strict: true`"),
+        ("early_terminate: {type: hyperband, min_iter: 3}\nseeds: 2", None),
+        ("parameters:\n  lr: interval(0.001, 0.1)", "Hydra's way to write a range"),
+        ("parameters:\n  lr: tune.loguniform(0.001, 0.1)", "another tuner's way"),
+        ("parameters:\n  lr:\n    value: range(3)", None),
+    ],
+)
+def test_what_another_tool_would_read_differently_is_pointed_out(tmp_path, text, warning):
+    warnings = load(tmp_path, f"method: random\n{text}").warnings
+    assert warning in " ".join(warnings) if warning else not warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("defaults: [_self_]\nhydra: {sweeper: {n_trials: 3}}", "Hydra.*args_hydra"),
+        ("apiVersion: kubeflow.org/v1beta1\nkind: Experiment\nspec: {}", "Katib"),
+        ("trialCommand: python a.py\nsearchSpace: {}", "NNI experiment"),
+        ('{"lr": {"_type": "uniform", "_value": [0, 1]}}', "NNI search space"),
+        ("sweep: {method: grid, parameters: {}}", "W&B sweep inside `sweep`"),
+    ],
+)
+def test_another_tools_file_is_named(tmp_path, text, named):
+    (tmp_path / "other.yaml").write_text(text)
+    with pytest.raises(InputError, match=rf"other.yaml:\d: .*{named}"):
+        config.load(tmp_path / "other.yaml")

@@ -17,14 +17,16 @@ def write(folder, name, text):
     return path
 
 
-def function(folder, text, name="fit", objectives=("loss",)):
+def function(folder, text, name="fit", objectives=("loss",), **keys):
     write(folder, "train.py", text)
-    return resolve(Target(folder, f"train.py:{name}", objectives=objectives))
+    return resolve(Target(folder, f"train.py:{name}", objectives=objectives, **keys))
 
 
-def program(folder, text, command=None, objectives=("loss",)):
+def program(folder, text, command=None, objectives=("loss",), **keys):
     write(folder, "train.py", text)
-    return resolve(Target(folder, program="train.py", command=command, objectives=objectives))
+    return resolve(
+        Target(folder, program="train.py", command=command, objectives=objectives, **keys)
+    )
 
 
 def started(spec, params=None, seed=0, data=None):

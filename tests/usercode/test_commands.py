@@ -30,8 +30,9 @@ def test_argument_macros_agree_with_the_wandb_agent(tmp_path):
     from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
     theirs = create_sweep_command_args({"args": {k: {"value": v} for k, v in PARAMS.items()}})
-    del theirs["args_dict"]
-    assert len(theirs) == 7
+    # W&B spells Hydra's values as Python does, which Hydra misreads: see test_arguments.py.
+    del theirs["args_dict"], theirs["args_append_hydra"], theirs["args_override_hydra"]
+    assert len(theirs) == 5
     assert {name: expand(tmp_path, f"${{{name}}}") for name in theirs} == theirs
 
 

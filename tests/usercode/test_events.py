@@ -12,6 +12,8 @@ from tests.usercode.running import in_turns, program, rows, started, write
 from tuner.usercode import Target, resolve
 from tuner.usercode.events import scalars
 
+RECORDED = [{"loss": 0.5, "_step": 1}, {"loss": 1, "_step": 2}]
+
 
 def event(step, **values):
     made = Event(step=step)
@@ -43,7 +45,7 @@ def test_trials_that_share_a_log_folder_each_get_their_own_scalars_before_any_fl
         time.sleep(600)
     """
     assert in_turns(program(tmp_path, source), [10, 20], 2) == [
-        [{"loss": seed + step, "acc": step} for step in (1, 2)] for seed in (10, 20)
+        [{"loss": seed + step, "acc": step, "_step": step} for step in (1, 2)] for seed in (10, 20)
     ]
 
 
@@ -67,10 +69,10 @@ def recorded(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not say how a file is open")
 def test_a_file_that_any_program_holds_open_is_followed(recorded):
     with started(recorded("exec > runs/a.tfevents.1; cat recorded; exec sleep 600")) as cohort:
-        assert [cohort.step(), cohort.step()] == [[{"loss": 0.5}], [{"loss": 1}]]
+        assert [cohort.step(), cohort.step()] == [[row] for row in RECORDED]
 
 
 def test_a_file_named_after_the_process_is_read_and_no_other(recorded):
     assert rows(recorded("true")) == []
     spec = recorded("cp recorded runs/events.out.tfevents.1.host.$$.0.v2")
-    assert rows(spec) == [{"loss": 0.5}, {"loss": 1}]
+    assert rows(spec) == RECORDED

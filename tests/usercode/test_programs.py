@@ -22,7 +22,7 @@ def shell(folder, script):
         (r"printf '\357\273\277loss=1\r\n\377 loss=2\rloss=3'", [{"loss": n} for n in (1, 2, 3)]),
         ("printf loss=1; sleep 0.05; echo 5", [{"loss": 15}]),
         ("echo loss=1 pass=7 done=1 diverged=1", [{"loss": 1}]),
-        ("echo los=1; echo acc=2; echo loss=3 >&2", [{"los": 1, "acc": 2, "pass": 1}]),
+        ("echo los=1; echo acc=2; echo other=3 >&2", [{"los": 1, "acc": 2, "pass": 1}]),
         ("head -c 3000000 /dev/zero; echo ' loss=1'; echo loss=2", [{"loss": 2}]),
         ("cat; exec >&- 2>&-; sleep 0.05", []),
     ],
@@ -46,7 +46,9 @@ def test_report_beats_a_rounded_print_and_a_redirected_output(tmp_path):
                 tuner.report({"a/b": n}, loss=fractions.Fraction(n, 3), model=object())
         assert not {"numpy", "trainables", "ray"} & set(sys.modules)
     """
-    assert rows(program(tmp_path, source)) == [{"a/b": n, "loss": n / 3} for n in (1, 2)]
+    assert rows(program(tmp_path, source)) == [
+        {"a/b": n, "loss": n / 3, "model": "<object>"} for n in (1, 2)
+    ]
 
 
 def test_prints_serve_when_report_never_gives_the_objective(tmp_path):

@@ -48,6 +48,7 @@ def test_a_second_objective_may_come_from_elsewhere():
 
 def test_names_are_capped_but_never_the_objective():
     sources = Sources(["loss"])
-    sources.add("printed", {**dict.fromkeys(map(str, range(5000)), 0), "loss": 1})
+    sources.add("tensorboard", {**dict.fromkeys(map(str, range(5000)), 0), "loss": 1}, 7)
+    sources.settle()
     row = sources.take()
-    assert (len(row), row["loss"]) == (1000, 1)
+    assert (len(row), row["loss"], row["_step"]) == (1000, 1, 7)

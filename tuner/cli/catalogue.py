@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,9 +14,12 @@ import trainables as learners
 from trainables.errors import hint
 from tuner import config
 from tuner.cli.arguments import Assignments, File, remark, say, write_new
+from tuner.config.data import located
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError
 from tuner.reporting import summary, tables
+from tuner.usercode.commands import Command
+from tuner.usercode.environment import program_variables
 
 
 def check(
@@ -29,15 +33,17 @@ def check(
     for warning in sweep.warnings:
         remark(f"warning: {warning}")
     drawn = _samples(sweep, samples)
+    launch = _launch(sweep, (drawn or _samples(sweep, 1))[0])
     if form == "json":
         plan = {"samples": drawn, "trials": sweep.budget, "sweep": sweep.source}
-        say(json.dumps({**plan, "warnings": sweep.warnings}))
+        say(json.dumps({**plan, **launch, "warnings": sweep.warnings}))
         return
     settings = sweep.settings
     runs = settings.trainable or settings.program or " ".join(settings.command or ())
     facts: dict[str, Any] = {
         "runs": ", ".join(runs) if isinstance(runs, list) else runs,
-        "goal": " and ".join(map(summary.goal, sweep.objectives)),
+        "goal": " and ".join(summary.goal(one) for one in sweep.objectives if one.name)
+        or "none: the trials are run, and not ranked",
         "method": settings.method,
         "trials": sweep.budget
         or ("until the timeout" if settings.timeout else "not set: give --trials"),
@@ -58,6 +64,10 @@ def check(
     if drawn and names:
         rows = [list(map(sweep.space.flatten(params).get, names)) for params in drawn]
         say(f"\nSamples:\n{tables.text_table(names, rows)}")
+    if launch:
+        say(f"\nThe command of a sample trial:\n{shlex.join(launch['command'])}")
+        say("\nIts environment, beside what it inherits:")
+        say("\n".join(f"{k}={shlex.quote(v)}" for k, v in launch["environment"].items()))
 
 
 def trainables(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
@@ -97,6 +107,19 @@ def _samples(sweep: config.Sweep, count: int) -> list[config.Params]:
         return [params for _, params in zip(range(count), sweep.space.grid(), strict=False)]
     rng = random.Random(sweep.settings.seed)
     return [sweep.space.draw(rng) for _ in range(count)]
+
+
+def _launch(sweep: config.Sweep, params: config.Params) -> dict[str, Any]:
+    """Return a program's command and variables. Paths that only a run has are in angle brackets."""
+    target, seed = sweep.targets[0], sweep.settings.seed
+    if target.trainable is not None:
+        return {}
+    data, _ = located(sweep.settings.data, None, sweep.folder)
+    params_file, channel, folder = map(Path, ("<params_file>", "<channel>", "<trial_dir>"))
+    return {
+        "command": Command(target).expand(params, seed, params_file, folder),
+        "environment": program_variables(target, seed, data, params_file, channel, folder),
+    }
 
 
 def _declared(kind: str, parameters: Sequence[learners.Parameter]) -> str:

@@ -1,5 +1,6 @@
 """Reads one entry under `parameters` as a domain."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -68,6 +69,33 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
     if "min" in _KEYS[kind]:
         return _interval(entry, kind, q, declared, warnings), warnings
     return _shaped(entry, kind, q or (1 if declared is int else None)), warnings
+
+
+def as_integers(domain: Domain, program: bool) -> Domain:
+    """Make a domain whose values are all whole give integers, as W&B does.
+
+    That holds for multiples of `q`. A program gets it for listed and stepped values too, because
+    `--steps=2000000.0` is refused by `type=int`. A lone 1.0 or 0.0 stays: libraries such as
+    Lightning and scikit-learn read it as a share, and 1 as a count.
+    """
+    if isinstance(domain, Interval | Shaped) and domain.q:
+        return dataclasses.replace(domain, q=int(domain.q)) if _is_whole(domain.q) else domain
+    if program and isinstance(domain, Interval):
+        axis = domain.range
+        if axis.step and _is_whole(axis.step) and _is_whole(axis.low) and axis.high >= 2:
+            whole = Range(int(axis.low), math.floor(axis.high), step=int(axis.step), integer=True)
+            return dataclasses.replace(domain, range=whole)
+    if program and isinstance(domain, Choices):
+        numbers = [value for value in domain.values if type(value) in (int, float)]
+        distinct = len(set(numbers)) == len(numbers)
+        if distinct and all(map(_is_whole, numbers)) and not set(numbers) <= {0, 1}:
+            values = (int(value) if type(value) is float else value for value in domain.values)
+            return dataclasses.replace(domain, values=tuple(values))
+    return domain
+
+
+def _is_whole(number: float) -> bool:
+    return abs(number) <= 2**53 and float(number).is_integer()
 
 
 def _kind(entry: dict[str, Any], declared: type | None) -> str:

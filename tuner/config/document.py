@@ -27,6 +27,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WORDS_AS_TYPED = {form(w): v for w, v in _WORDS.items() for form in (str, str.title, str.upper)}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}(_[0-9]{3}){0,30}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|nan)", re.I)
+_OLDER_FLAG = re.compile(r"[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF")
 _CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 
 # Text from a web page has no-break spaces in its indentation and after its keys. YAML would take
@@ -48,6 +49,8 @@ class Document:
     flags: dict[Key, str] = field(default_factory=dict)
     """The keys that the command line replaced, each with its flag."""
     warnings: list[str] = field(default_factory=list)
+    yes_or_no: dict[Key, str] = field(default_factory=dict)
+    """The unquoted words that are text here, and true or false in YAML 1.1."""
 
     def error(self, key: Key, problem: str) -> InputError:
         return InputError(self._message(key, problem))
@@ -147,6 +150,8 @@ class _Builder:
         else:
             quoted = tag.endswith(("str", "!")) if tag else bool(event.style)
             built = event.value if quoted else scalar(event.value)
+            if not quoted and _OLDER_FLAG.fullmatch(event.value):
+                self.document.yes_or_no[key] = event.value
             built = float(built) if tag.endswith("float") and isinstance(built, int) else built
             if isinstance(built, float) and math.isnan(built):
                 raise self.error(event, "NaN cannot be used as a value.")

@@ -247,7 +247,7 @@ class Interval(Domain):
 
     @property
     def _zero(self) -> float:
-        return 0 if self.range.integer else 0.0
+        return 0 if self.range.integer or isinstance(self.q, int) else 0.0
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 from trainables import SettingError, Spec
 from trainables.errors import hint
 from tuner import usercode
+from tuner.config import other_formats
 from tuner.config import overrides as overriding
 from tuner.config.data import check_data
 from tuner.config.document import Document, Key, from_python, read
@@ -23,8 +24,8 @@ from tuner.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
+_NAME_A_METRIC = "name what to optimise: metric: {name: loss, goal: minimize}."
 _USUALLY_MAXIMISED = re.compile(r"(?i)(^|[^a-z])(acc|accuracy|auc|f1|rew|reward|return)([^a-z]|$)")
-_WANDB_ONLY = ("controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind")
 
 
 def shipped_files() -> dict[str, Path]:
@@ -42,6 +43,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str =
     compared = settings.trainable if isinstance(settings.trainable, list) else ()
     space = read_space(document, specs, compared)
     objectives = _objectives(document, settings, specs)
+    _check_objectives(document, settings, objectives)
     _check_plan(document, settings, space, len(objectives))
     for spec in specs:
         searched = {dimension.name for dimension in space.searched}
@@ -57,7 +59,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None, name: str =
         "name": settings.name or default_name or specs[0].name,
         "folder": None if built_in and not names_files else str(folder),
         "trainable": _import_name(given) if given else settings.trainable,
-        "metric": None if dumped[1:] else dumped[0],
+        "metric": dumped[0] if len(dumped) == 1 else None,
         "metrics": dumped if dumped[1:] else None,
         "method": settings.method,
         "trials": settings.trials or settings.run_cap,
@@ -79,8 +81,10 @@ def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> S
         advice = " Keep one of its configurations." if isinstance(content, list) else ""
         problem = "is empty. It needs" if content is None else "must be a mapping with"
         raise document.error((), f"{problem} `trainable` and `parameters`.{advice}")
+    other_formats.refuse_other_formats(document)
+    other_formats.warn_of_wandb_differences(document)
     overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
-    _forgive_wandb(document)
+    other_formats.forgive_wandb(document)
     return read_settings(document)
 
 
@@ -99,25 +103,6 @@ def _open(source: Source, dict_name: str) -> tuple[Document, Path, str | None]:
     nearby = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]
     known = [*nearby, *(file.name for file in shipped.values())]
     raise InputError(f"{path}: no such file, here or among the shipped ones. {hint(path, known)}")
-
-
-def _forgive_wandb(document: Document) -> None:
-    """Drop what steers only W&B's own service, and mention where our default differs."""
-    content = document.content
-    for key in _WANDB_ONLY:
-        if content.pop(key, None) is not None:
-            document.warn((key,), "ignored: it steers W&B's service.")
-    metric = content.get("metric")
-    if not isinstance(metric, dict):
-        return
-    for key in ("impute", "impute_while_running"):
-        if metric.pop(key, None) is not None:
-            document.warn(("metric", key), "ignored: failed runs are never given a value.")
-    if content.get("method") == "bayes" and "summary" not in metric:
-        document.warn(
-            ("metric",),
-            "a trial is scored by its last value. W&B's bayes uses the best: add `summary: best`.",
-        )
 
 
 def _resolve(document: Document, settings: Settings, folder: Path) -> list[Spec]:
@@ -148,13 +133,13 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
     if settings.metric and settings.metrics:
         raise document.error(("metrics",), "give `metric` or `metrics`, not both.")
     objectives: list[Objective] = []
+    if not (settings.metric or settings.metrics or specs[0].metrics):
+        return objectives
     for index, objective in enumerate(settings.metrics or [settings.metric or Objective()]):
         key: Key = ("metrics", index) if settings.metrics else ("metric",)
         name = objective.name or next((metric.name for metric in specs[0].metrics), "")
         if not name:
-            raise document.error(
-                key, "name what to optimise: metric: {name: loss, goal: minimize}."
-            )
+            raise document.error(key, _NAME_A_METRIC)
         defaults: dict[str, Any] = {}
         for spec in (spec for spec in specs if spec.metrics):
             declared = {metric.name: metric for metric in spec.metrics}
@@ -171,6 +156,27 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
             )
         objectives.append(Objective.model_validate({**defaults, **given, "name": name}))
     return objectives
+
+
+def _check_objectives(
+    document: Document, settings: Settings, objectives: Sequence[Objective]
+) -> None:
+    if not objectives:
+        if settings.method not in ("grid", "random", "qmc"):
+            why = f"{settings.method} learns from scores; only grid, random and qmc need none."
+            raise document.error(("metric",), f"{_NAME_A_METRIC} The method {why}")
+        for key in ("confirm", "early_terminate"):
+            if getattr(settings, key):
+                raise document.error((key,), f"compares runs by their scores, so {_NAME_A_METRIC}")
+        return
+    step, rule = objectives[0].step, settings.early_terminate
+    for index, objective in enumerate(objectives):
+        if objective.step != step:
+            problem = f"a run has one step axis, and {objectives[0].name} has {step or 'none'}."
+            raise document.error(("metrics", index, "step"), f"{problem} Give each the same step.")
+    if step and rule and rule.type == "median" and not rule.min_iter:
+        problem = f"median needs min_iter here: it compares runs at each multiple of that {step}."
+        raise document.error(("early_terminate",), problem)
 
 
 def _check_plan(document: Document, settings: Settings, space: Space, objectives: int) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 
 from trainables import Parameter, SettingError, Spec
 from trainables.errors import hint
-from tuner.config.distributions import read_domain
+from tuner.config.distributions import as_integers, read_domain
 from tuner.config.document import Document, Key, canonical, scalar
 from tuner.config.domains import Choices, Domain, Interval
+from tuner.config.other_formats import foreign_range
 from tuner.config.space import Dimension, Space
 
 MAX_PARAMETERS = 500
@@ -37,6 +38,9 @@ def read_space(document: Document, specs: Sequence[Spec], compared: Sequence[str
         if compared and 0 < len(declared) < len(specs) and isinstance(when or {}, dict):
             when = {"trainable": list(declared), **(when or {})}
         domain = _domain(document, key, entry, list(declared.values()))
+        # A stored sweep, which is read without `specs`, and an export keep the types they have.
+        if specs and not declared and "result" not in document.content:
+            domain = as_integers(domain, program=document.content.get("trainable") is None)
         entry.clear()
         entry.update(domain.entry(), **({"when": when} if when else {}))
         name = ".".join(path)
@@ -60,6 +64,8 @@ def _leaves(
         here = (*key, name)
         if isinstance(entry, list) and "result" not in document.content:
             document.warn(here, "this list is one constant. To search it, write {values: [...]}.")
+        if "result" not in document.content and (warning := foreign_range(entry)):
+            document.warn(here, warning)
         if not isinstance(entry, dict):
             entry = group[name] = {"value": entry}
         if "parameters" not in entry:

@@ -3,12 +3,14 @@
 import io
 import json
 import shlex
+from pathlib import Path
 from typing import Any
 
 from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
 from tuner.records import Trial, run_id
 from tuner.result import Result
+from tuner.usercode.commands import program_arguments
 
 # The keys that decide a trial's numbers, apart from its parameters.
 _CARRIED = (
@@ -47,8 +49,7 @@ def export(result: Result, top: int | None = None, form: str = "yaml") -> str:
     """`form` is yaml, json or args. With `top` or several objectives, a list."""
     trials = chosen(result, top)
     if form == "args":
-        flats = (result.sweep.space.flatten(trial.params) for trial in trials)
-        return "".join(shlex.join(f"--{k}={v}" for k, v in flat.items()) + "\n" for flat in flats)
+        return "".join(shlex.join(_arguments(result, trial)) + "\n" for trial in trials)
     files = [as_sweep_file(result, trial) for trial in trials]
     content = files if top or result.sweep.objectives[1:] else files[0]
     return json.dumps(content, indent=2) + "\n" if form == "json" else to_yaml(content)
@@ -78,6 +79,14 @@ def weights(result: Result) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _arguments(result: Result, trial: Trial) -> list[str]:
+    """Return the arguments that a program got. Other code gets none, so list its parameters."""
+    target = result.sweep.targets[0]
+    if target.trainable is None:
+        return program_arguments(target, trial.params, trial.seed, Path("${trial_dir}"))
+    return [f"--{name}={value}" for name, value in result.sweep.space.flatten(trial.params).items()]
 
 
 def _anchored(result: Result, path: str) -> str:

@@ -29,14 +29,14 @@ def resolve(target: Target) -> Spec:
         return trainables.spec(str(found))
     if isinstance(found, str):
         loaded, workspace = find(found, target.folder)
-        spec = object_spec(loaded, workspace, target.objectives)
+        spec = object_spec(loaded, workspace, target.objectives, target.step)
         _imported[target.folder, found] = workspace.files()
         return spec
     workspace = Workspace(target.folder, "", found.paths if isinstance(found, Packed) else ())
     if isinstance(found, Packed):
         with importing("the trainable", workspace):
             found = pickle.loads(found.pickled)
-    return object_spec(found, workspace, target.objectives)
+    return object_spec(found, workspace, target.objectives, target.step)
 
 
 def source_files(target: Target) -> list[Path]:

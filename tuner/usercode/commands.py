@@ -1,38 +1,26 @@
 """The command line of a program: W&B's macros, checked once and filled in for each trial."""
 
+import dataclasses
 import difflib
 import json
 import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from itertools import dropwhile, pairwise
 from pathlib import Path
-from typing import Any
 
 from trainables import Params, SettingError
 from trainables.errors import hint
+from tuner.usercode.arguments import HYDRA_SPELLERS, SPELLERS
 from tuner.usercode.loading import existing_file
 from tuner.usercode.target import VARIABLE_MACRO, Target
 
 _MACRO = re.compile(r"\$\{([^{}]*)\}")
+_IMPORTS_HYDRA = re.compile(rb"^\s*(?:import|from) +(?:hydra|omegaconf)\b", re.M)
 SCRIPTS = (".py", ".sh", ".R", ".jl")
-
-
-def _flag(name: str, value: Any) -> list[str]:
-    return [f"--{name}"] * value if isinstance(value, bool) else [f"--{name}={value}"]
-
-
-_FOR_EACH_PARAMETER: Mapping[str, Callable[[str, Any], list[str]]] = {
-    "args": lambda name, value: [f"--{name}={value}"],
-    "args_no_hyphens": lambda name, value: [f"{name}={value}"],
-    "args_no_equals": lambda name, value: [f"--{name}", str(value)],
-    "args_no_boolean_flags": _flag,
-    "args_append_hydra": lambda name, value: [f"+{name}={value}"],
-    "args_override_hydra": lambda name, value: [f"++{name}={value}"],
-}
 _SINGLE = ("env", "interpreter", "program", "seed", "trial_dir", "args_json", "args_json_file")
-_NAMES = (*_SINGLE, *_FOR_EACH_PARAMETER)
+_NAMES = (*_SINGLE, *SPELLERS)
 
 
 def search_path() -> str:
@@ -41,14 +29,18 @@ def search_path() -> str:
 
 
 class Command:
-    """Raises `SettingError` if `target`'s command could not start."""
+    """Raises `SettingError` if `target`'s command could not start, unless `check` is false."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, check: bool = True) -> None:
         self._target = target
         self._items = [str(item) for item in target.command or self._default()]
-        for item in self._items:
-            self._check_macros(item)
-        self._check_files()
+        self._spellers = SPELLERS
+        if check:
+            for item in self._items:
+                self._check_macros(item)
+            self._check_files()
+        if "${args_no_hyphens}" in self._items and self._imports_hydra():
+            self._spellers = HYDRA_SPELLERS
 
     def expand(self, params: Params, seed: int, params_file: Path, trial_dir: Path) -> list[str]:
         """The arguments. Each item is filled in once, so a value is never taken for a macro."""
@@ -69,7 +61,7 @@ class Command:
         arguments = []
         for item in self._items:
             whole = _MACRO.fullmatch(item)
-            if whole and (spell := _FOR_EACH_PARAMETER.get(whole[1])):
+            if whole and (spell := self._spellers.get(whole[1])):
                 arguments += [part for pair in params.items() for part in spell(*pair)]
             else:
                 arguments.append(self._findable(_MACRO.sub(fill, item)))
@@ -80,6 +72,17 @@ class Command:
         names = [name for name in self._bare() if name.endswith(SCRIPTS)]
         paths = (self._target.folder / name for name in [self._target.program or "", *names])
         return sorted({path.resolve() for path in paths if os.path.isfile(path)})  # noqa: PTH113
+
+    def _imports_hydra(self) -> bool:
+        words = self._bare()
+        modules = [name.replace(".", "/") for flag, name in pairwise(words) if flag == "-m"]
+        files = [
+            self._target.folder / f"{module}{ending}"
+            for module in modules
+            for ending in (".py", "/__main__.py")
+        ]
+        readable = (file for file in [*self.files(), *files] if os.access(file, os.R_OK))
+        return any(_IMPORTS_HYDRA.search(file.read_bytes()) for file in readable)
 
     def _bare(self) -> list[str]:
         return self.expand({}, 0, Path(), Path())
@@ -117,7 +120,7 @@ class Command:
     def _check_macros(self, item: str) -> None:
         for macro in _MACRO.finditer(item):
             name, whole = macro[1], macro[0] == item
-            if name in _FOR_EACH_PARAMETER and not whole:
+            if name in SPELLERS and not whole:
                 problem = f"{macro[0]} gives several arguments, so it must be an item of its own."
                 raise SettingError("command", problem)
             if name == "program" and not self._target.program:
@@ -130,11 +133,7 @@ class Command:
                 raise SettingError("command", f"there is no macro {macro[0]}. {advice}")
 
     def _check_files(self) -> None:
-        folder, words = self._target.folder, self._bare()
-        if words and Path(words[0]).name == "env":
-            words = words[1:]
-            while words and re.match(r"\w+=", words[0]):
-                words = words[1:]
+        folder, words = self._target.folder, _without_env(self._bare())
         if not words:
             raise SettingError("command", "names no program to run.")
         first = words[0]
@@ -147,6 +146,32 @@ class Command:
             key = "program" if script == self._program() else "command"
             if not script.startswith("-"):
                 existing_file(key, script, folder)
+
+
+def program_arguments(target: Target, params: Params, seed: int, trial_dir: Path) -> list[str]:
+    """Return what a run's script, module or executable was given after its own name.
+
+    The code need not be there any more. A macro whose value is gone is left as it is.
+    """
+    items = target.command or ("${program}", "${args}")
+    unset = {macro[1]: macro[0] for macro in VARIABLE_MACRO.finditer(" ".join(items))}
+    variables = {**unset, **os.environ, **target.variables}
+    target = dataclasses.replace(target, command=items, variables=variables)
+    words = Command(target, check=False).expand(params, seed, Path("${args_json_file}"), trial_dir)
+    for index, item in enumerate(items):
+        if item.removeprefix("${").removesuffix("}") in SPELLERS:
+            break
+        is_script = item.endswith(SCRIPTS) and "=" not in item
+        if is_script or item == "${program}" or items[max(index - 1, 0) : index] == ("-m",):
+            return words[index + 1 :]
+    return _without_env(words)[1:]
+
+
+def _without_env(words: list[str]) -> list[str]:
+    """Drop a leading `env NAME=value ...`."""
+    if words and Path(words[0]).name == "env":
+        return list(dropwhile(re.compile(r"\w+=").match, words[1:]))
+    return words
 
 
 def _why_not_runnable(name: str, folder: Path) -> str:

@@ -20,11 +20,11 @@ Call = Callable[[Params, Mapping[str, Any]], Any]
 
 
 def function_learner(
-    function: Callable[..., Any], objectives: Sequence[str]
+    function: Callable[..., Any], objectives: Sequence[str], axis: str | None
 ) -> Callable[..., Learner]:
     """Raises `SettingError` if `function` cannot be called as `function(params)`."""
     inline = inspect.isgeneratorfunction(function)
-    return functools.partial(_FunctionLearner, _caller(function), inline, objectives)
+    return functools.partial(_FunctionLearner, _caller(function), inline, objectives, axis)
 
 
 def _caller(function: Callable[..., Any]) -> Call:
@@ -80,11 +80,13 @@ class _FunctionLearner(Learner):
 
     _inline_taken: ClassVar[bool] = False
 
-    def __init__(self, call: Call, inline: bool, objectives: Sequence[str], *args: Any) -> None:
+    def __init__(
+        self, call: Call, inline: bool, objectives: Sequence[str], axis: str | None, *args: Any
+    ) -> None:
         super().__init__(*args)
         self._call = call
         self._objectives = objectives
-        self._passes = Passes(objectives)
+        self._passes = Passes(objectives, axis)
         self._listener = Listener(self.params, self._log)
         self._ended = False
         self._stages = self._run()

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from trainables import Params
 from tuner import report_line
-from tuner.usercode import wandb_runs
+from tuner.usercode import events, logger_hooks, wandb_runs
 from tuner.usercode.import_hooks import after_import
 
 _TUNE_SESSION = "ray.train._internal.session"
@@ -112,3 +112,10 @@ class Listener:
 def _watch_imports() -> None:
     after_import(_TUNE_SESSION, Listener.replace_session)
     after_import("wandb", lambda wandb: wandb_runs.attach(wandb, Listener.bridge))
+    for name in logger_hooks.TENSORBOARD_WRITERS:
+        after_import(name, functools.partial(logger_hooks.watch_tensorboard, _copy_to_wandb))
+
+
+def _copy_to_wandb(event: bytes) -> None:
+    if event and (bridge := Listener.bridge()):
+        bridge.log_tensorboard(*events.scalars(event))

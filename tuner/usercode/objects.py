@@ -19,7 +19,9 @@ _UNDECLARED_COHORT_SIZE = 16
 _KINDS = "a function, a Learner, Cohort or ray.tune.Trainable class, or a trainables.Spec"
 
 
-def object_spec(found: Any, workspace: Workspace, objectives: Sequence[str]) -> Spec:
+def object_spec(
+    found: Any, workspace: Workspace, objectives: Sequence[str], axis: str | None
+) -> Spec:
     name = getattr(found, "__name__", type(found).__name__)
     if isinstance(found, Spec):
         return _own_spec(found, workspace)
@@ -33,7 +35,7 @@ def object_spec(found: Any, workspace: Workspace, objectives: Sequence[str]) -> 
     if isinstance(found, type) or not callable(found):
         what = f"the class {name}" if isinstance(found, type) else f"a {type(found).__name__}"
         raise SettingError("trainable", f"must be {_KINDS}, not {what}.")
-    return Spec(name, learner=hosted(function_learner(found, objectives), workspace))
+    return Spec(name, learner=hosted(function_learner(found, objectives, axis), workspace))
 
 
 def _own_spec(spec: Spec, workspace: Workspace) -> Spec:

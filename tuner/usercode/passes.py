@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuner.report_line import BARE_NUMBER
+from tuner.usercode.unreadable import UnreadableValues, as_number
+from tuner.usercode.wandb_history import COUNTED, OWN_STEP, SUMMARY
 
 Row = dict[str, Any]
 
 MAX_NAMES = 1000
-"""In one pass. The objectives always have room."""
+"""In one pass. The objectives and the steps always have room."""
 
 _RESERVED = ("pass", "done", "diverged")
 
@@ -18,16 +20,18 @@ def flat(metrics: Mapping[Any, Any], objectives: Sequence[str]) -> Row:
     """`metrics` without the names that steer a learner, and with nested names joined.
 
     W&B joins them with dots and Ray Tune with slashes; an objective may be written either way.
+    None is left out, unless it is an objective's value and so has to be quoted.
     """
     row: Row = {}
 
     def add(values: Mapping[Any, Any], parents: tuple[str, ...]) -> None:
         for key, value in values.items():
             path = (*parents, str(key))
+            name = "/".join(path) if "/".join(path) in objectives else ".".join(path)
             if isinstance(value, Mapping):
                 add(value, path)
-            elif value is not None:
-                row["/".join(path) if "/".join(path) in objectives else ".".join(path)] = value
+            elif value is not None or name in objectives:
+                row[name] = value
 
     add(metrics, ())
     if BARE_NUMBER in row and objectives:
@@ -38,45 +42,124 @@ def flat(metrics: Mapping[Any, Any], objectives: Sequence[str]) -> Row:
 
 
 class Passes:
-    """A pass is one value of the first objective, with all that was logged since the last."""
+    """A pass is one value of the first objective, with all that was logged since the last.
 
-    def __init__(self, objectives: Sequence[str]) -> None:
+    Its row holds W&B's or TensorBoard's step for that value under `OWN_STEP`, and under `axis` the
+    last value that was logged with that name. A row with the key "pass" adds to an earlier pass.
+    """
+
+    def __init__(self, objectives: Sequence[str], axis: str | None = None) -> None:
         self.ready: deque[Row] = deque()
         self.count = 0
         self.pending: Row = {}
+        self.unreadable = UnreadableValues(objectives)
+        self.may_warn = True
         self._objectives = objectives
+        self._axis = axis
+        self._position: float | None = None
+        """The last value that the code logged under the name of the axis."""
         self._open_step: int | None = None
+        self._position_is_fresh = False
+        self._step_has_pass = self._amending = False
+        self._from_wandb = False
+        self._next_counted_step = 0
+        self._summaries: Row = {}
 
     def add(self, row: Row, step: int | None = None) -> None:
-        """Take one flat row. With a `step`, later rows of that step may still join its pass."""
-        if self.has_objective(row) or (step is not None and step != self._open_step):
+        """Take one flat row. With a `step`, later rows of that step may still join its pass.
+
+        W&B's rows carry their `OWN_STEP`, and a second value at one step replaces the first.
+        TensorBoard keeps both, so there each is a pass.
+        """
+        row = self.unreadable.without(row)
+        from_wandb = OWN_STEP in row
+        own_step = self._count_step(row, committed=step is None) if from_wandb else step
+        self._take_summaries(row)
+        same_step = own_step is not None and own_step == self._open_step
+        if not same_step or (self.has_objective(row) and not from_wandb):
             self.settle()
-        room = MAX_NAMES - len(self._objectives)
+            self._step_has_pass = False
+        if not same_step:
+            self._position_is_fresh = False
+        if self.has_objective(row):
+            self._from_wandb, self._amending = from_wandb, self._step_has_pass
+            row.update({} if own_step is None else {OWN_STEP: own_step})
+        self._position_is_fresh |= self._note_position(row)
+        kept = {*self._objectives, *filter(None, [self._axis])}
         for name, value in row.items():
-            if len(self.pending) < room or name in self.pending or name in self._objectives:
+            fits = len(self.pending) < MAX_NAMES - len(kept) - 1 or name in self.pending
+            if fits or name in kept or name == OWN_STEP:
                 self.pending[name] = value
-        self._open_step = step
+        self._open_step = None if step is None else own_step
         if step is None:
             self.settle()
 
     def has_objective(self, row: Row) -> bool:
-        if not self._objectives:
-            return bool(row)
-        return not isinstance(row.get(self._objectives[0], ""), str)
+        return self._objectives[0] in row if self._objectives else bool(row)
 
     def settle(self) -> None:
         """Stop waiting for more rows of the same step."""
         if self.has_objective(self.pending):
             self.end_pass()
 
+    def settle_if_placed(self) -> None:
+        """Settle, unless the value on the axis may still be on its way."""
+        if self._position_is_fresh or not self._axis or self._own_step_is_the_axis():
+            self.settle()
+
     def end_pass(self) -> None:
-        self.count += 1
-        self.ready.append(self.pending)
-        self.pending = {}
+        row, self.pending = self.unreadable.without(self.pending), {}
+        self._note_position(row)
+        position = row.get(OWN_STEP) if self._own_step_is_the_axis() else self._position
+        if self._axis and position is not None:
+            row[self._axis] = position
+        if self._amending:
+            row["pass"] = self.count
+        else:
+            self.count += 1
+        self._step_has_pass, self._amending = True, False
+        self.ready.append(row)
+        if self.may_warn:
+            self.unreadable.warn()
+
+    def flush(self) -> None:
+        """Add to the last pass what was logged after it, and W&B's summary of each objective."""
+        self.settle()
+        late, self.pending, self._summaries = {**self.pending, **self._summaries}, {}, {}
+        if self.count:
+            late.pop(self._axis or "", None)
+        if late:
+            self.ready.append({**late, "pass": max(self.count, 1)})
 
     def finish(self) -> None:
-        """What was logged after the last pass belongs to that pass."""
-        self.settle()
-        if self.pending:
-            self.ready.append({**self.pending, "pass": max(self.count, 1)})
-            self.pending = {}
+        """Flush. Raises `Failed` if an objective was reported, but never as a number."""
+        self.flush()
+        self.unreadable.check()
+
+    def _own_step_is_the_axis(self) -> bool:
+        # TensorBoard's writers, and W&B when it copies from them, call the step global_step.
+        names = ("step", OWN_STEP) if self._from_wandb else ("step", OWN_STEP, "global_step")
+        return self._axis == OWN_STEP or (self._axis in names and self._position is None)
+
+    def _note_position(self, row: Row) -> bool:
+        if not self._axis:
+            return False
+        position = as_number(row.get(self._axis, row.get(self._axis.replace("/", "."))))
+        self._position = self._position if position is None else position
+        return position is not None
+
+    def _count_step(self, row: Row, committed: bool) -> Any:
+        """Remove and return the step. Each process counts alone, so their counts are joined."""
+        step = row.pop(OWN_STEP)
+        if row.pop(COUNTED, False):
+            step = max(step, self._next_counted_step)
+            self._next_counted_step = step + committed
+        return step
+
+    def _take_summaries(self, row: Row) -> None:
+        given = {name: row.pop(name) for name in list(row) if name.startswith(SUMMARY)}
+        for name in self._objectives:
+            if name in row:
+                self._summaries.pop(name, None)
+            if SUMMARY + name in given:
+                self._summaries.update(self.unreadable.without({name: given[SUMMARY + name]}))

@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from trainables import Failed, Learner, Metrics
-from tuner.report_line import CHANNEL_VARIABLE
-from tuner.usercode import events, wandb_runs
-from tuner.usercode.commands import Command, search_path
-from tuner.usercode.printed import LineReader
+from tuner.usercode import events
+from tuner.usercode.commands import Command
+from tuner.usercode.environment import program_variables
 from tuner.usercode.process_groups import ProcessGroup
-from tuner.usercode.sources import PRINTED, Sources
+from tuner.usercode.sources import Sources
 from tuner.usercode.target import Target
 
 MAX_LINE = 1 << 20
@@ -58,9 +57,8 @@ class _Pipe:
 class ProgramLearner(Learner):
     def __init__(self, target: Target, command: Command, *args: Any) -> None:
         super().__init__(*args)
-        self._folder = target.folder
-        self._reader = LineReader(target.objectives)
-        self._sources = Sources(target.objectives)
+        self._target, self._folder = target, target.folder
+        self._sources = Sources(target.objectives, target.step)
         self._last_output: deque[str] = deque(maxlen=_LAST_LINES)
         self._last_errors: deque[str] = deque(maxlen=_LAST_LINES)
         self._ended = False
@@ -84,6 +82,8 @@ class ProgramLearner(Learner):
                 self._finish()
         if row is None and self._group.leader.returncode:
             raise Failed(self._why_failed(self._group.leader.returncode))
+        if row is None:
+            self._sources.check()
         return row
 
     def close(self) -> None:
@@ -100,11 +100,12 @@ class ProgramLearner(Learner):
         self._channel = _Pipe(os.open(channel, os.O_RDWR))
         held.callback(os.close, self._channel.descriptor)
         arguments = command.expand(self.params, self.seed, params_file, scratch)
+        variables = program_variables(
+            self._target, self.seed, self.data, params_file, channel, scratch
+        )
         started = time.time()
         try:
-            self._group = ProcessGroup(
-                arguments, self._folder, self._environment(params_file, channel)
-            )
+            self._group = ProcessGroup(arguments, self._folder, {**os.environ, **variables})
         except (OSError, ValueError) as error:
             raise Failed(f"cannot start {arguments[0]}: {error}") from None
         leader = self._group.leader
@@ -114,33 +115,13 @@ class ProgramLearner(Learner):
         held.callback(self._group.end)
         self._event_files = events.EventFiles(leader.pid, started)
 
-    def _environment(self, params_file: Path, channel: Path) -> dict[str, str]:
-        python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
-        variables = {
-            **os.environ,
-            **wandb_runs.ENVIRONMENT,
-            "WANDB_MODE": "disabled",
-            "WANDB_SWEEP_ID": "tuner",
-            "PATH": search_path(),
-            "PWD": str(self._folder),
-            "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
-            "PYTHONUNBUFFERED": "1",
-            "TUNER_SEED": str(self.seed),
-            "TUNER_PARAMS_FILE": str(params_file),
-            CHANNEL_VARIABLE: str(channel),
-        }
-        if self.data is not None:
-            plain = isinstance(self.data, str | Path)
-            variables["TUNER_DATA"] = str(self.data) if plain else json.dumps(self.data)
-        return variables
-
     def _listen(self, last: bool) -> None:
         printed = self._copy_output(last)
         # Read second and heeded first, so that whatever was sent before a print is known by then.
         for line in self._channel.read(last)[1]:
             self._receive(line)
         for line in printed:
-            self._sources.add(PRINTED, self._reader.read(line))
+            self._sources.add_output(line)
         now = time.monotonic()
         if now - self._last_logged > _LOOK_SECONDS:
             self._sources.settle()
@@ -155,6 +136,8 @@ class ProgramLearner(Learner):
         sys.stderr.write(errors)
         self._last_output.extend(printed)
         self._last_errors.extend(error_lines)
+        for line in error_lines:
+            self._sources.add_error_output(line)
         return printed
 
     def _receive(self, line: str) -> None:

@@ -5,21 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuner.usercode.passes import Passes, Row, flat
+from tuner.usercode.printed import BARS, DICTS, PRINTED, OutputReader
 
-PRINTED = "printed"
-_BEST_FIRST = ("tuner", "wandb", "tensorboard", "event files", PRINTED)
 _DELIBERATE = ("tuner", "wandb")
+_BEST_FIRST = (*_DELIBERATE, "tensorboard", "event files", "csv logger", PRINTED, DICTS, BARS)
 
 
 class Sources:
     """The passes come from one source alone, or each would count twice.
 
     Scripts often print a rounded value just before they log it. So a source waits while a better
-    one is in use: for one pass, or to the end if it is a print beside `tuner` or `wandb`.
+    one is in use: for one pass, or to the end if it is a print beside `tuner` or `wandb`. Progress
+    bars always wait to the end.
     """
 
-    def __init__(self, objectives: Sequence[str]) -> None:
+    def __init__(self, objectives: Sequence[str], axis: str | None = None) -> None:
         self._objectives = objectives
+        self._axis = axis
+        self._reader = OutputReader(objectives, axis, self.add, self._complain)
         self._heard: dict[str, Passes] = {}
         self._chosen: Passes | None = None
 
@@ -33,42 +36,87 @@ class Sources:
     def add(self, source: str, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Take what `source` logged. With no metrics, it says that the source is in use."""
         row = flat(metrics, self._objectives)
-        passes = self._heard.setdefault(source, Passes(self._objectives))
+        passes = self._passes_of(source)
+        if source == PRINTED and self._chosen is self._heard.get(DICTS, passes):
+            # A script that prints its final score after a library's dicts means that score.
+            passes = self._chosen
         if self._chosen is not None and passes is not self._chosen:
             others = {name: row[name] for name in self._objectives[1:] if name in row}
+            others = self._chosen.unreadable.without(others)
             self._chosen.pending = {**others, **self._chosen.pending}
         elif row:
             passes.add(row, step)
 
+    def add_output(self, line: str) -> None:
+        """Take a line of standard output."""
+        self._reader.read(line)
+
+    def add_error_output(self, line: str) -> None:
+        """Take a line of standard error, which is only quoted if the objective never comes."""
+        self._reader.note_error_line(line)
+
     def settle(self) -> None:
+        """Stop waiting for the rest of a step, because the program has been quiet for a while."""
         for passes in self._heard.values():
-            passes.settle()
+            passes.settle_if_placed()
 
     def take(self) -> Row | None:
         """The next pass, if one is known."""
         if self._chosen is None:
             self._choose(ended=False)
-        return self._chosen.ready.popleft() if self._chosen and self._chosen.ready else None
+        if self._chosen is None or not self._chosen.ready:
+            return None
+        if self._chosen.count:
+            self._chosen.unreadable.warn()
+        return self._chosen.ready.popleft()
 
     def finish(self) -> None:
-        self.settle()
+        self._reader.end_bar()
+        for passes in self._heard.values():
+            passes.settle()
         if self._chosen is None:
             self._choose(ended=True)
         if self._chosen is None:
             # The error about the missing objective will list these names.
             self._chosen = Passes(self._objectives)
-            for passes in self._heard.values():
+            for passes in self._in_use().values():
                 self._chosen.pending.update(passes.pending)
-        self._chosen.finish()
+                self._chosen.unreadable.read |= passes.unreadable.read
+                for complaint in passes.unreadable.complaints.items():
+                    self._chosen.unreadable.complain(*complaint)
+        self._chosen.flush()
+
+    def check(self) -> None:
+        """After `finish`, raise `Failed` if an objective came only in forms that cannot be read."""
+        assert self._chosen is not None
+        unreadable = self._chosen.unreadable
+        for name, complaint in self._reader.near_misses.items():
+            if name not in unreadable.read:
+                unreadable.complain(name, complaint)
+        unreadable.check()
+
+    def _passes_of(self, source: str) -> Passes:
+        if source not in self._heard:
+            self._heard[source] = Passes(self._objectives, self._axis)
+            self._heard[source].may_warn = False
+        return self._heard[source]
+
+    def _complain(self, source: str, name: str, complaint: str) -> None:
+        self._passes_of(source).unreadable.complain(name, complaint)
+
+    def _in_use(self) -> dict[str, Passes]:
+        return {source: self._heard[source] for source in _BEST_FIRST if source in self._heard}
 
     def _choose(self, ended: bool) -> None:
-        in_use = [source for source in _BEST_FIRST if source in self._heard]
-        for source in in_use:
-            passes = self._heard[source]
-            if ended or source == in_use[0]:
+        in_use = self._in_use()
+        best = next(iter(in_use), None)
+        for source, passes in in_use.items():
+            if ended or (source == best and source != BARS):
                 waits = 0.0
+            elif source == BARS or (source in (PRINTED, DICTS) and best in _DELIBERATE):
+                waits = math.inf
             else:
-                waits = math.inf if source == PRINTED and in_use[0] in _DELIBERATE else 1
+                waits = 1
             if passes.count > waits:
                 self._chosen = passes
             if passes.count or passes.has_objective(passes.pending):

@@ -9,13 +9,21 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
+import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .wandb_history import History
+
 ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false"}
 
-_GLOBALS = ("config", "summary", "log", "save", "watch", "define_metric", "log_artifact", "alert")
+_GLOBALS = (
+    *("config", "summary", "log", "save", "watch", "unwatch", "define_metric", "alert"),
+    *("log_artifact", "use_artifact", "log_model", "use_model", "link_model", "mark_preempting"),
+)
 
 
 class Bridge:
@@ -26,84 +34,117 @@ class Bridge:
     ) -> None:
         self._params = params
         self._log = log
-        self._logged: set[str] = set()
-        self._wandb: Any = None
         self._run: Any = None
+        self._syncs_tensorboard = False
 
     def init(self, wandb: Any, real_init: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        self._wandb = wandb
-        earlier = dict(self._run.config) if self._run is not None else {}
+        earlier = self._run
         self._run = run = real_init(*args, **{**options, "mode": "disabled"})
-        run.config.setdefaults(earlier)
+        run.config.setdefaults(dict(earlier.config) if earlier is not None else {})
         # As under a W&B agent, the script's own defaults and updates lose to the sweep.
         lock = getattr(run.config, "merge_locked", run.config.update_locked)
         lock(copy.deepcopy(dict(self._params)), user="sweep", _allow_val_change=True)
-        run.summary = _Summary(self._summarise)
-        run.log = self.log
-        run.__class__ = _with_folder(run.__class__)
+        goes_on = earlier is not None and earlier.tuner_active and not options.get("reinit")
+        run.tuner_history = earlier.tuner_history if goes_on else History(self._log)
+        run.tuner_active = True
+        run.summary, run.log = run.tuner_history.summary, run.tuner_history.log
+        run.__class__ = _trial_run_class(run.__class__)
+        # Some versions of wandb put their do-nothing methods on the run itself.
+        for name in ("define_metric", "finish"):
+            vars(run).pop(name, None)
+        self._syncs_tensorboard |= bool(run.settings.sync_tensorboard)
         self._log({}, None)
         self.publish()
         return run
 
-    def log(self, data: Any, step: Any = None, commit: bool | None = None, **_: Any) -> None:
-        self._logged.update(data)
-        dict.update(self._run.summary, data)
-        still_open = step is not None if commit is None else not commit
-        self._log(data, int(step or 0) if still_open else None)
+    def log_tensorboard(self, scalars: Mapping[str, float], step: int) -> None:
+        """Report what a TensorBoard writer was given, if the code asked W&B to copy it."""
+        patched = self._run is not None and sys.modules["wandb"].patched["tensorboard"]
+        if scalars and (self._syncs_tensorboard or patched):
+            self._log(scalars, step)
 
     def publish(self) -> None:
         """Make this trial's run the global one; several trials may take turns in a process."""
-        if self._run is not None:
-            self._wandb.run = self._run
+        wandb: Any = sys.modules.get("wandb")
+        if self._run is not None and self._run.tuner_active:
+            wandb.run = self._run
             for name in _GLOBALS:
-                setattr(self._wandb, name, getattr(self._run, name))
+                setattr(wandb, name, getattr(self._run, name))
+        elif isinstance(getattr(wandb, "run", None), _TrialRun):
+            # Loggers reuse `wandb.run` if it is set, and this one is another trial's.
+            _unset_globals()
 
     def finish(self) -> None:
         if self._run is not None:
             self._run.finish()
 
-    def _summarise(self, values: Mapping[str, Any]) -> None:
-        # The summary of a logged metric is no new pass; the sweep has its own rule for that.
-        self._log({name: value for name, value in values.items() if name not in self._logged}, None)
 
+class _TrialRun:
+    """What a disabled run lacks, and scripts rely on."""
 
-@functools.lru_cache
-def _with_folder(run_class: type) -> type:
-    """Scripts save models in `run.dir`, which a disabled run does not make."""
+    id: str
+    config: Any
+    tuner_history: History
+    tuner_active: bool
 
-    def folder(run: Any) -> str:
-        path = Path("wandb", f"run-{run.id}", "files").absolute()
+    @property
+    def dir(self) -> str:
+        path = Path("wandb", f"run-{self.id}", "files").absolute()
         path.mkdir(parents=True, exist_ok=True)
         return str(path)
 
-    return type(run_class.__name__, (run_class,), {"dir": property(folder)})
+    @property
+    def step(self) -> int:
+        return self.tuner_history.step
+
+    def define_metric(self, name: str, *args: Any, **options: Any) -> Any:
+        positional = dict(zip(("step_metric", "step_sync", "hidden", "summary"), args))  # noqa: B905
+        if summary := {**positional, **options}.get("summary"):
+            self.tuner_history.define_summary(name, summary)
+        return sys.modules["wandb"].sdk.wandb_metric.Metric(name)
+
+    def finish(self, *args: Any, **options: Any) -> None:
+        self.tuner_active = False
+        if sys.modules["wandb"].run is self:
+            _unset_globals()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _join_run, (self.id, dict(self.config), self.step)
 
 
-class _Summary(dict):  # type: ignore[type-arg]
-    def __init__(self, changed: Callable[[Mapping[str, Any]], None]) -> None:
-        vars(self)["_changed"] = changed
+@functools.lru_cache
+def _trial_run_class(run_class: type) -> type:
+    return type(run_class.__name__, (_TrialRun, run_class), {})
 
-    def update(self, *args: Any, **values: Any) -> None:
-        values = dict(*args, **values)
-        super().update(values)
-        self._changed(values)
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        self.update({name: value})
+def _unset_globals() -> None:
+    sys.modules["wandb"].sdk.lib.module.unset_globals()
 
-    __setattr__ = __setitem__
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
+def _join_run(run_id: str, config: dict[str, Any], step: int) -> Any:
+    """Return this process's side of a run that was pickled, as for a spawned child."""
+    os.environ.update(ENVIRONMENT)
+    import wandb
+
+    run: Any = wandb.run
+    if run is None or run.id != run_id:
+        run = wandb.init(id=run_id, config=config, mode="disabled")
+    if not isinstance(run, _TrialRun):
+        # The child of a function has no start-up hook, but it has the channel.
+        from tuner.report_line import send
+
+        bridge = Bridge(config, lambda row, at: send("wandb", metrics=row, step=at))
+        attach(wandb, lambda: bridge)
+        run = wandb.init(id=run_id)
+    run.tuner_history.step = max(run.tuner_history.step, step)
+    return run
 
 
 def attach(wandb: Any, current: Callable[[], Bridge | None]) -> None:
     """Route `wandb` to the bridge that `current` gives. While it gives none, nothing changes."""
 
-    def replace(name: str, stand_in: Callable[..., Any]) -> None:
-        real = getattr(wandb, name)
+    def replace(owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
+        real = getattr(owner, name)
 
         @functools.wraps(real)
         def either(*args: Any, **options: Any) -> Any:
@@ -112,15 +153,22 @@ def attach(wandb: Any, current: Callable[[], Bridge | None]) -> None:
                 return real(*args, **options)
             return stand_in(bridge, real, *args, **options)
 
-        setattr(wandb, name, either)
+        setattr(owner, name, either)
 
     def agent(_: Bridge, real: Any, sweep_id: str, function: Any = None, *a: Any, **k: Any) -> None:
         if function is not None:
             function()
 
+    def add_in_place(_: Bridge, real: Any, *args: Any, **options: Any) -> Any:
+        # Otherwise W&B stages a copy, which only an upload would delete.
+        return real(*args, **{**options, "policy": "immutable"})
+
     # A folder of run files called wandb imports as an empty package when the real one is missing.
     if hasattr(wandb, "init"):
-        replace("init", lambda bridge, *args, **options: bridge.init(wandb, *args, **options))
-        replace("login", lambda *args, **options: True)
-        replace("sweep", lambda *args, **options: "tuner")
-        replace("agent", agent)
+        replace(wandb, "init", lambda bridge, *args, **keys: bridge.init(wandb, *args, **keys))
+        replace(wandb, "login", lambda *args, **options: True)
+        replace(wandb, "sweep", lambda *args, **options: "tuner")
+        replace(wandb, "agent", agent)
+        for method in ("add_file", "add_dir"):
+            if "policy" in inspect.signature(getattr(wandb.Artifact, method)).parameters:
+                replace(wandb.Artifact, method, add_in_place)

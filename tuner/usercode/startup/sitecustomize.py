@@ -1,4 +1,4 @@
-"""Runs first in each Python process of a trial's program, to hear `wandb` and TensorBoard.
+"""Runs first in each Python process of a trial's program, to record what its loggers are given.
 
 The interpreter may be another one than the sweep's, with no `tuner` installed. It imports none of
 these libraries: it waits until the program does.
@@ -9,16 +9,14 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 _HERE = Path(__file__).parent
-_WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer")
-_LONGEST_SCALAR_EVENT = 2000
 
 
 def _ours(name: str) -> ModuleType:
@@ -39,25 +37,12 @@ def _hear_wandb(wandb: ModuleType) -> None:
     runs.attach(wandb, lambda: bridge)
 
 
-def _hear_tensorboard(module: ModuleType) -> None:
-    """Copy each event on its way to the file.
+def _send_event(event: bytes) -> None:
+    _send("tensorboard", event=event.hex())
 
-    Trials that run at once share a log folder, and can even share a file name, so the files do
-    not say whose event is whose. They are also flushed minutes late.
-    """
-    writer = module.EventFileWriter
-    create, add_event = writer.__init__, writer.add_event
 
-    def create_and_say_so(*args: object, **options: object) -> None:
-        create(*args, **options)
-        _send("tensorboard")
-
-    def add_and_send(self: object, event: Any) -> None:
-        add_event(self, event)
-        if event.ByteSize() <= _LONGEST_SCALAR_EVENT:
-            _send("tensorboard", event=event.SerializeToString().hex())
-
-    writer.__init__, writer.add_event = create_and_say_so, add_and_send
+def _send_csv_row(row: object, step: int | None) -> None:
+    _send("csv logger", metrics=row, step=step)
 
 
 def _run_the_shadowed_one() -> None:
@@ -72,6 +57,9 @@ if __name__ == "sitecustomize":
     _after_import = _ours("import_hooks").after_import
     _after_import("tuner", lambda module: _send("tuner"))
     _after_import("wandb", _hear_wandb)
-    for _name in _WRITERS:
-        _after_import(_name, _hear_tensorboard)
+    _hooks = _ours("logger_hooks")
+    for _name in _hooks.TENSORBOARD_WRITERS:
+        _after_import(_name, partial(_hooks.watch_tensorboard, _send_event))
+    for _name in _hooks.CSV_LOGGERS:
+        _after_import(_name, partial(_hooks.watch_csv_logger, _send_csv_row))
     _run_the_shadowed_one()

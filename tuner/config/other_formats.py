@@ -1,0 +1,107 @@
+"""Recognises other tuners' files, and says where W&B would read a file differently."""
+
+import re
+from typing import Any
+
+from tuner.config.document import Document
+
+_SERVICE_KEYS = (
+    *("controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind"),
+)
+_WANDB_KEYS = {
+    *("program", "command", "method", "metric", "parameters", "early_terminate", "run_cap"),
+    *("name", "description", "project", "entity", *_SERVICE_KEYS),
+}
+_RANGES = "under `parameters`, such as lr: {min: 0.001, max: 0.1} or {values: [1, 2]}"
+_RANGE_CALL = re.compile(
+    r"(?:(?P<hydra>interval|choice|range|tag|int)|(?:tune|hp)\.\w+|\w*uniform|randint)\(.*\)"
+)
+
+
+def refuse_other_formats(document: Document) -> None:
+    """Raise an error that names the format, and the way in, if this is another tool's file."""
+    content = document.content
+    if content.keys() & {"trainable", "program", "command", "parameters"}:
+        return
+    for key, inner in content.items():
+        if isinstance(inner, dict) and {"method", "parameters"} <= inner.keys():
+            problem = f"this is a W&B sweep inside `{key}`. Move its keys to the top of the file."
+            raise document.error((key,), problem)
+    if key := _first(content, "hydra", "defaults"):
+        problem = (
+            "this is a Hydra configuration. Write a sweep file that runs the app with"
+            ' command: [python, app.py, "${args_hydra}"], and put the ranges'
+        )
+    elif "kubeflow.org" in str(content.get("apiVersion")):
+        key = "apiVersion"
+        problem = (
+            "this is a Katib experiment. Write a sweep file with its container's command as"
+            " `command`, its objectiveMetricName as `metric`, and each feasibleSpace"
+        )
+    elif key := _first(
+        content, "trialCommand", "searchSpace", "searchSpaceFile", "searchSpacePath"
+    ):
+        problem = (
+            "this is an NNI experiment. Write a sweep file with its trialCommand as `command`,"
+            " report with tuner.report, and put its search space"
+        )
+    elif key := next((k for k, v in content.items() if isinstance(v, dict) and "_type" in v), ""):
+        problem = "this is an NNI search space. Write a sweep file with `program`, and each entry"
+    else:
+        return
+    raise document.error((key,), f"{problem} {_RANGES}.")
+
+
+def warn_of_wandb_differences(document: Document) -> None:
+    """Call this before overrides add keys that W&B's files never have."""
+    content = document.content
+    only_theirs = content.keys() <= _WANDB_KEYS and content.get("method") in ("grid", "random")
+    if not (only_theirs or content.get("method") == "bayes" or "run_cap" in content):
+        return
+    for key, word in document.yes_or_no.items():
+        if key[0] == "parameters":
+            flag = "true" if word.lower() in ("yes", "on") else "false"
+            advice = f"Write {flag}, or '{word}' in quotes."
+            document.warn(key, f"{word} is text here, and W&B reads it as {flag}. {advice}")
+    rule = content.get("early_terminate")
+    if isinstance(rule, dict) and rule.get("type") == "hyperband" and "strict" not in rule:
+        document.warn(
+            ("early_terminate",),
+            "a run is judged by its best value so far. W&B uses its value at the rung, and stops"
+            " more runs: add `strict: true` for that, or `strict: false`.",
+        )
+
+
+def forgive_wandb(document: Document) -> None:
+    """Drop what steers only W&B's own service, and mention where our default differs."""
+    content = document.content
+    for key in _SERVICE_KEYS:
+        if content.pop(key, None) is not None:
+            document.warn((key,), "ignored: it steers W&B's service.")
+    metric = content.get("metric")
+    if not isinstance(metric, dict):
+        return
+    for key in ("impute", "impute_while_running"):
+        if metric.pop(key, None) is not None:
+            document.warn(("metric", key), "ignored: failed runs are never given a value.")
+    if content.get("method") == "bayes" and "summary" not in metric:
+        document.warn(
+            ("metric",),
+            "a trial is scored by its last value. W&B's bayes uses the best: add `summary: best`.",
+        )
+
+
+def foreign_range(entry: Any) -> str | None:
+    """Return a warning if a bare parameter is written as another tuner writes a range."""
+    call = _RANGE_CALL.fullmatch(entry.strip()) if isinstance(entry, str) else None
+    if call is None:
+        return None
+    whose = "Hydra's" if call["hydra"] else "another tuner's"
+    return (
+        f"{entry} is {whose} way to write a range. Here it is one constant text. To search it,"
+        " write {min: ..., max: ...} or {values: [...]}."
+    )
+
+
+def _first(content: dict[str, Any], *keys: str) -> str:
+    return next((key for key in keys if key in content), "")
