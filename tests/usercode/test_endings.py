@@ -130,6 +130,21 @@ def test_a_pool_in_a_global_serves_later_runs(tmp_path):
     assert not running(first["own"])
 
 
+def test_joblibs_reusable_workers_and_their_tracker_are_spared(tmp_path):
+    source = """
+        import joblib, psutil
+        def fit(p):
+            joblib.Parallel(2)(joblib.delayed(abs)(n) for n in range(2))
+            alive = [one for one in psutil.Process().children() if one.status() != "zombie"]
+            return {"children": [child.pid for child in alive]}
+    """
+    (row,) = rows(function(tmp_path, source))
+    try:
+        assert len(row["children"]) >= 3 and all(map(running, row["children"]))
+    finally:
+        sys.modules["joblib.externals.loky"].get_reusable_executor().shutdown()
+
+
 @pytest.mark.parametrize("isolate", [False, True])
 def test_a_functions_children_end_when_its_worker_is_killed(tmp_path, isolate):
     write(tmp_path, "train.py", CHILDREN)

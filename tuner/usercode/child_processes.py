@@ -58,12 +58,16 @@ class ChildProcesses:
 
     def end(self) -> set[int]:
         """Send SIGTERM, and SIGKILL soon after. Return the ids of the processes that are spared."""
-        if not self._find():
-            return set()
-        # A pool that is garbage stops its own workers. Killed first, they would be replaced.
-        gc.collect()
         found = self._find()
-        spared = _needed_by(by_id(held_process_ids(self._code))) if found else set()
+        if not found:
+            return set()
+        spared: set[int] = set()
+        # Searching the globals takes a second beside torch, and an idle fork server needs none.
+        if [process.pid for process in found] != [self._fork_server["_forkserver_pid"]]:
+            # A pool that is garbage stops its own workers. Killed first, they would be replaced.
+            gc.collect()
+            found = self._find()
+            spared = _needed_by(by_id(held_process_ids(self._code))) if found else spared
         doomed = [process for process in found if process.pid not in spared]
         for process in doomed:
             with _if_still_there():

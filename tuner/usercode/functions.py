@@ -42,7 +42,7 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
         self._scope, self._pid = RunScope.current, os.getpid()
         self._call = call
         self._objectives = target.objectives
-        self._passes = Passes(target.objectives)
+        self._passes = Passes(target.objectives, target.step)
         self._recording = threading.RLock()
         self._tune = TuneSession(self._scope.run, self._log_from_tune)
         self._earlier_passes = (target.resumable and self.checkpoint_pass()) or 0

@@ -11,7 +11,7 @@ from typing import Any
 
 from trainables import Diverged, Failed, SettingError
 from tuner.usercode import lifecycle, process_tags, resolve
-from tuner.usercode.isolation import INTERRUPT
+from tuner.usercode.isolation import ECHO, INTERRUPT
 from tuner.usercode.loading import users_traceback
 from tuner.usercode.run_context import RunContext, building_for
 from tuner.usercode.target import Target
@@ -78,7 +78,7 @@ def serve(descriptor: int) -> None:
         method = ""
         while method != "close":
             method, arguments = connection.recv()
-            connection.send(server.answer(method, arguments))
+            connection.send((ECHO, None) if method == ECHO else server.answer(method, arguments))
 
 
 def _portable(method: str, result: Any) -> Any:

@@ -26,7 +26,12 @@ from tuner.usercode.target import Target
 INTERRUPT = signal.SIGUSR2
 """Makes the process abandon the call that it is in."""
 
+ECHO = "echo"
+"""A request that is its own reply."""
+
 _POLL_SECONDS = 0.1
+_WHOLE_WRITE_BYTES = 4096
+"""A signal cannot split a message of this size."""
 
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
@@ -109,17 +114,22 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
 
     def _call(self, method: str, *arguments: Any) -> Any:
         self._abandon_call()
-        request = pickle.dumps((method, arguments))
-        self._awaited, self._mid_message = method, True
-        with contextlib.suppress(ConnectionError):
-            self._connection.send_bytes(request)
-        self._mid_message = False
+        self._awaited = method
+        self._send(method, *arguments)
         while not self._has_reply():
             pass
         result, error = self._receive()
+        self._awaited = None
         if error is not None:
             raise error
         return result
+
+    def _send(self, method: str, *arguments: Any) -> None:
+        request = pickle.dumps((method, arguments))
+        self._mid_message = len(request) > _WHOLE_WRITE_BYTES
+        with contextlib.suppress(ConnectionError):
+            self._connection.send_bytes(request)
+        self._mid_message = False
 
     def _has_reply(self) -> bool:
         """Wait a moment for the reply or the process's death, and copy its output meanwhile."""
@@ -133,7 +143,7 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
         with contextlib.suppress(EOFError, OSError):
             if self._connection.poll():
                 reply: tuple[Any, Exception | None] = self._connection.recv()
-                self._awaited, self._mid_message = None, False
+                self._mid_message = False
                 return reply
         self._wait_for_exit()
         self._group.end()
@@ -142,18 +152,27 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
         return None, Failed(self._output.why_failed("the run's process", code))
 
     def _abandon_call(self) -> list[Metrics]:
-        """End the call that a signal left unanswered. Return its pass, if it got that far."""
-        method, deadline = self._awaited, time.monotonic() + process_groups.GRACE_SECONDS
-        if method is None:
+        """End the call that a signal left unanswered. Return its pass, if it got that far.
+
+        The signal may have come before the call was sent, so an echo marks the last reply.
+        """
+        if self._awaited is None:
             return []
+        rows: list[Metrics] = []
+        deadline = time.monotonic() + process_groups.GRACE_SECONDS
+        if not self._mid_message:
+            self._send(ECHO)
         while not self._mid_message and time.monotonic() < deadline:
             self._group.leader.send_signal(INTERRUPT)
             if self._has_reply():
                 result, error = self._receive()
-                rows = result if method == "step" and error is None else []
-                return [row for row in rows if row is not None and "pass" not in row]
+                if result == ECHO:
+                    self._awaited = None
+                    return rows
+                if self._awaited == "step" and error is None:
+                    rows = [row for row in result if row is not None and "pass" not in row]
         self._group.end(self._output.copy)
-        return []
+        return rows
 
     def _wait_for_exit(self) -> None:
         deadline = time.monotonic() + process_groups.GRACE_SECONDS

@@ -1,6 +1,7 @@
 """What a worker may ask of a learner, beyond the contract in `trainables`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from trainables import Cohort, Learner, Metrics
 from trainables.learner import Solo
@@ -64,12 +65,11 @@ def written_files(cohort: Cohort) -> list[str]:
 
 
 def run_to_end(learner: Learner) -> Metrics | None:
-    """Wind down a learner whose only row with a `pass` is what it logged after its last pass."""
-    row = learner.step()
-    if row is None or "pass" not in row:
-        return None
-    learner.step()  # This raises if the code failed in the end.
-    return row
+    """Wind down a learner whose rows have a `pass` only if they add to an earlier pass."""
+    late: dict[str, Any] = {}
+    while (row := learner.step()) is not None and "pass" in row:
+        late.update(row)
+    return late or None
 
 
 def _unwrapped(cohort: Cohort) -> Cohort | Learner:

@@ -6,11 +6,8 @@ import sys
 import threading
 from types import FrameType
 
-_ID_ATTRIBUTES = {
-    "subprocess.Popen": "pid",
-    "multiprocessing.process.BaseProcess": "pid",
-    "multiprocessing.resource_tracker.ResourceTracker": "_pid",
-}
+_ID_ATTRIBUTES = {"Popen": "pid", "BaseProcess": "pid", "ResourceTracker": "_pid"}
+"""By the class's bare name, because libraries such as joblib carry copies of these classes."""
 
 _BOOKKEEPERS = ("sys", "subprocess", "multiprocessing", "tuner")
 """These packages' globals list processes whether or not anybody will use them again."""
@@ -57,5 +54,5 @@ def _role(kind: type) -> str | None:
     """Return the attribute with a handle's process id, "" to look inside, or None to stop."""
     if issubclass(kind, threading.Thread | FrameType) or str(kind.__module__).startswith("tuner."):
         return None
-    names = (f"{base.__module__}.{base.__name__}" for base in kind.__mro__)
+    names = (base.__name__ for base in kind.__mro__)
     return next((_ID_ATTRIBUTES[name] for name in names if name in _ID_ATTRIBUTES), "")

@@ -59,15 +59,15 @@ class ProcessOutput:
             poll.register(descriptor, select.POLLIN)
         return [descriptor for descriptor, _ in poll.poll(1000 * seconds)]
 
-    def copy(self, last: bool = False) -> list[str]:
-        """Copy what has arrived. Return the lines of standard output that it completes."""
+    def copy(self, last: bool = False) -> tuple[list[str], list[str]]:
+        """Copy what has arrived. Return the lines that it completes, of output and of errors."""
         output, printed = self._out.read(last)
         errors, error_lines = self._err.read(last)
         sys.stdout.write(output)
         sys.stderr.write(errors)
         self._last_output.extend(filter(str.strip, printed))
         self._last_errors.extend(filter(str.strip, error_lines))
-        return printed
+        return printed, error_lines
 
     def why_failed(self, subject: str, code: int) -> str:
         """Return the reason for the exit status `code`. Tables show only its first line."""

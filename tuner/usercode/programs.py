@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from trainables import Failed, Learner, Metrics
-from tuner.report_line import CHANNEL_VARIABLE
-from tuner.usercode import events, file_writes, lifecycle, wandb_runs
-from tuner.usercode.commands import SCRIPTS, Command, search_path
+from tuner.usercode import events, file_writes, lifecycle
+from tuner.usercode.commands import Command
+from tuner.usercode.environment import program_variables
 from tuner.usercode.input_links import InputLinks
-from tuner.usercode.printed import LineReader
 from tuner.usercode.process_groups import ProcessGroup
 from tuner.usercode.process_output import Pipe, ProcessOutput
-from tuner.usercode.run_context import FOLDER_VARIABLE, run_being_built, with_trial_dir
-from tuner.usercode.sources import PRINTED, Sources
+from tuner.usercode.run_context import run_being_built, with_trial_dir
+from tuner.usercode.sources import Sources
 from tuner.usercode.target import Target
 
 SAVE_SECONDS = 20.0
@@ -35,8 +34,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
     ) -> None:
         super().__init__(*args)
         self._target = target
-        self._reader = LineReader(target.objectives)
-        self._sources = Sources(target.objectives)
+        self._sources = Sources(target.objectives, target.step)
         self._written: list[str] = []
         self._ended = False
         self._last_look = self._last_logged = time.monotonic()
@@ -61,6 +59,8 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
                 self._finish()
         if row is None and self._group.leader.returncode:
             raise Failed(self._output.why_failed("the program", self._group.leader.returncode))
+        if row is None:
+            self._sources.check()
         return row
 
     def wind_down(self) -> Metrics | None:
@@ -92,52 +92,28 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         self._channel = Pipe(os.open(channel, os.O_RDWR))
         held.callback(os.close, self._channel.descriptor)
         arguments = command.expand(self.params, self.seed, params_file, self._run_folder)
-        if self._target.in_trial_dir:
-            arguments = _with_absolute_scripts(arguments, command.files(), self._target.folder)
+        variables = program_variables(
+            self._target, self.seed, self.data, params_file, channel, self._run_folder
+        )
+        variables[file_writes.LIST_VARIABLE] = str(self._written_list)
         started = time.time()
         try:
-            self._group = ProcessGroup(
-                arguments, self._folder, self._environment(params_file, channel)
-            )
+            self._group = ProcessGroup(arguments, self._folder, {**os.environ, **variables})
         except (OSError, ValueError) as error:
             raise Failed(f"cannot start {arguments[0]}: {error}") from None
         self._output = ProcessOutput(self._group.leader, held)
         held.callback(self._group.end)
         self._event_files = events.EventFiles(self._group.leader.pid, started)
 
-    def _environment(self, params_file: Path, channel: Path) -> dict[str, str]:
-        python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
-        if self._target.in_trial_dir:
-            # `python -m` and relative entries would have looked in the sweep file's folder.
-            entries = [*(python_path.pop() or "").split(os.pathsep), ""]
-            python_path += dict.fromkeys(str(self._target.folder / entry) for entry in entries)
-        variables = {
-            **os.environ,
-            **wandb_runs.ENVIRONMENT,
-            "WANDB_MODE": "disabled",
-            "WANDB_SWEEP_ID": "tuner",
-            "PATH": search_path(),
-            "PWD": str(self._folder),
-            "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
-            "PYTHONUNBUFFERED": "1",
-            "TUNER_SEED": str(self.seed),
-            "TUNER_PARAMS_FILE": str(params_file),
-            CHANNEL_VARIABLE: str(channel),
-            FOLDER_VARIABLE: str(self._run_folder),
-            file_writes.LIST_VARIABLE: str(self._written_list),
-        }
-        if self.data is not None:
-            plain = isinstance(self.data, str | Path)
-            variables["TUNER_DATA"] = str(self.data) if plain else json.dumps(self.data)
-        return variables
-
     def _read(self, last: bool) -> None:
-        printed = self._output.copy(last)
+        printed, error_lines = self._output.copy(last)
+        for line in error_lines:
+            self._sources.add_error_output(line)
         # Read second and handled first, so that whatever was sent before a print is known by then.
         for line in self._channel.read(last)[1]:
             self._receive(line)
         for line in printed:
-            self._sources.add(PRINTED, self._reader.read(line))
+            self._sources.add_output(line)
         now = time.monotonic()
         if now - self._last_logged > _LOOK_SECONDS:
             self._sources.settle()
@@ -173,19 +149,3 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         self._group.end(lambda: self._read(last=False), save_seconds)
         self._read(last=True)
         self._sources.finish()
-
-
-def _with_absolute_scripts(arguments: list[str], scripts: list[Path], folder: Path) -> list[str]:
-    """Spell the program and its `scripts` so that they are found from outside `folder`."""
-    names = {script.name for script in scripts}
-
-    def is_script(argument: str) -> bool:
-        named = argument.endswith(SCRIPTS) or Path(argument).name in names
-        return named and Path(os.path.realpath(folder / argument)) in scripts
-
-    # The program itself comes first, or after `env` and its variables.
-    program = next((word for word in arguments if "=" not in word and Path(word).name != "env"), "")
-    return [
-        str(folder / word) if is_script(word) or (word == program and "/" in word) else word
-        for word in arguments
-    ]
