@@ -21,7 +21,7 @@ def from_bytes(saved: bytes) -> Any:
     return load(io.BytesIO(saved))
 
 
-def save(state: Any, file: IO[bytes]) -> None:
+def save(state: Any, file: Path | IO[bytes]) -> None:
     """Write `state` piece by piece, with no second copy of its arrays in memory."""
     arrays: dict[str, Any] = {}
 

@@ -21,7 +21,7 @@ import tuner
 from tuner.engines.ray import joining
 from tuner.engines.ray.cluster import node_resources, start_ray
 from tuner.engines.ray.node import ClusterMembership
-from tuner.engines.ray.processes import environment
+from tuner.environment import environment
 
 def attempt(**variables):
     with environment(variables):

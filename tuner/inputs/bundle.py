@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import pathspec
 
+from trainables import DataError
 from tuner import store, usercode
 from tuner.config import Sweep
 from tuner.config.data import located
@@ -94,7 +95,7 @@ def _files_in(place: Path, filtered: bool) -> Iterator[Path]:
     if place.is_file():
         yield place
     lists = (place / name for name in _IGNORE_FILES if filtered and (place / name).is_file())
-    text = next((str(charset_normalizer.from_path(file).best() or "") for file in lists), "")
+    text = next(map(_read_ignore_file, lists), "")
     ignored = pathspec.GitIgnoreSpec.from_lines(text.splitlines())
 
     def wanted(path: Path, slash: str) -> bool:
@@ -107,6 +108,15 @@ def _files_in(place: Path, filtered: bool) -> Iterator[Path]:
         folders[:] = [name for name in sorted(folders) if wanted(Path(parent, name), "/")]
         paths = (Path(parent, name) for name in sorted(names))
         yield from (path for path in paths if wanted(path, "") and path.is_file())
+
+
+def _read_ignore_file(path: Path) -> str:
+    from trainables.files import read_text
+
+    try:
+        return read_text(path)
+    except DataError as error:
+        raise InputError(str(error)) from None
 
 
 def _plain(path: Path) -> Path:

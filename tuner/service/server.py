@@ -21,7 +21,7 @@ import uvicorn
 from tuner import store
 from tuner.engines.ray import compat, joining
 from tuner.engines.ray.cluster import Cluster, has_node_here, start_ray
-from tuner.engines.ray.processes import environment
+from tuner.environment import environment
 from tuner.errors import InputError
 from tuner.service.app import create_app
 from tuner.service.client import token_from_environment

@@ -1,6 +1,7 @@
 """What a worker may ask of a learner, beyond the contract in `trainables`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from trainables import Cohort, Learner, Metrics
 from trainables.learner import Solo
@@ -24,6 +25,17 @@ class HostedCode:
         """Stop resumable code, so that its folder is at rest. Return the passes not yet taken."""
         return []
 
+    def checkpoint_pass(self) -> int | None:
+        """Return how many passes the run had reported at its last Tune checkpoint, if it has one.
+
+        Just after a resumable run is built, its next pass is the one after that.
+        """
+        return None
+
+    def written_files(self) -> list[str]:
+        """Return the files outside its folder that the run overwrote. It works after `close`."""
+        return []
+
 
 def can_save(cohort: Cohort) -> bool:
     inner = _unwrapped(cohort)
@@ -40,6 +52,24 @@ def wind_down(cohort: Cohort) -> Metrics | None:
 def suspend(cohort: Cohort) -> Sequence[Metrics]:
     inner = _unwrapped(cohort)
     return inner.suspend() if isinstance(inner, HostedCode) else []
+
+
+def checkpoint_pass(cohort: Cohort) -> int | None:
+    inner = _unwrapped(cohort)
+    return inner.checkpoint_pass() if isinstance(inner, HostedCode) else None
+
+
+def written_files(cohort: Cohort) -> list[str]:
+    inner = _unwrapped(cohort)
+    return inner.written_files() if isinstance(inner, HostedCode) else []
+
+
+def run_to_end(learner: Learner) -> Metrics | None:
+    """Wind down a learner whose rows have a `pass` only if they add to an earlier pass."""
+    late: dict[str, Any] = {}
+    while (row := learner.step()) is not None and "pass" in row:
+        late.update(row)
+    return late or None
 
 
 def _unwrapped(cohort: Cohort) -> Cohort | Learner:

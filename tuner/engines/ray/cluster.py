@@ -12,7 +12,8 @@ from typing import Any
 from tuner.engines.ray import compat, joining
 from tuner.engines.ray.dashboard_proxy import DashboardProxy
 from tuner.engines.ray.node import ClusterMembership
-from tuner.engines.ray.processes import ProcessGroup, environment, temporary_folder
+from tuner.engines.ray.processes import ProcessGroup, temporary_folder
+from tuner.environment import environment
 from tuner.errors import TunerError
 
 # Ray gives its agents a fixed time to start, which a busy machine or a cold disk can miss.

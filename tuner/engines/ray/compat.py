@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from tuner.engines.ray.processes import ProcessGroup, environment, temporary_folder
+from tuner.engines.ray.processes import ProcessGroup, temporary_folder
+from tuner.environment import environment
 
 TOKEN_VARIABLES = frozenset({"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"})
 _SAFE_ENVIRONMENT = {

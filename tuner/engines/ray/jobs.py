@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tuner.engines.ray.cluster import node_resources
-from tuner.engines.ray.processes import environment
+from tuner.environment import environment
 
 
 class RayJobs:

@@ -5,7 +5,6 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -102,16 +101,3 @@ def temporary_folder() -> str:
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     name = f"ray-{os.getuid()}"
     return str(Path(parent if len(parent) + len(name) < _MAX_TEMPORARY_PATH else "/tmp", name))
-
-
-@contextlib.contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Sets environment variables, and gives them their former values afterwards."""
-    former = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(former)
