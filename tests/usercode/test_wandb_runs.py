@@ -154,12 +154,14 @@ def test_the_score_is_wandbs_summary(tmp_path, before, after, name, score):
 def test_children_log_to_a_run_that_was_pickled_or_forked(tmp_path):
     source = """
         import multiprocessing, wandb
-        def work(run):
+        def work(run, folder):
+            assert run.dir == folder
             run.log({"loss": run.config.x + run.config.y})
         if __name__ == "__main__":
             run = wandb.init(config={"y": 1})
             for method in ("spawn", "fork"):
-                child = multiprocessing.get_context(method).Process(target=work, args=(run,))
+                context = multiprocessing.get_context(method)
+                child = context.Process(target=work, args=(run, run.dir))
                 child.start(), child.join()
             run.log({"loss": 0})
     """

@@ -123,19 +123,21 @@ def _unset_globals() -> None:
 
 def _join_run(run_id: str, config: dict[str, Any], step: int) -> Any:
     """Return this process's side of a run that was pickled, as for a spawned child."""
-    os.environ.update(ENVIRONMENT)
-    import wandb
+    from unittest import mock
 
-    run: Any = wandb.run
-    if run is None or run.id != run_id:
-        run = wandb.init(id=run_id, config=config, mode="disabled")
-    if not isinstance(run, _TrialRun):
-        # The child of a function has no start-up hook, but it has the channel.
-        from tuner.report_line import send
+    if getattr(sys.modules.get("wandb"), "run", None) is None:
+        # In a sweep, W&B takes a run's id from the environment alone.
+        with mock.patch.dict(os.environ, {**ENVIRONMENT, "WANDB_RUN_ID": run_id}):
+            import wandb
 
-        bridge = Bridge(config, lambda row, at: send("wandb", metrics=row, step=at))
-        attach(wandb, lambda: bridge)
-        run = wandb.init(id=run_id)
+            if not isinstance(wandb.init(config=config, mode="disabled"), _TrialRun):
+                # The child of a function has no start-up hook, but it has the channel.
+                from tuner.report_line import send
+
+                bridge = Bridge(config, lambda row, at: send("wandb", metrics=row, step=at))
+                attach(wandb, lambda: bridge)
+                wandb.init()
+    run = sys.modules["wandb"].run
     run.tuner_history.step = max(run.tuner_history.step, step)
     return run
 
