@@ -17,11 +17,11 @@ import time
 from pathlib import Path
 
 import psutil
+from tuner.execution.dispatcher import TRIES
 
 import tuner
 from benchmarks.inline import sweep_inline
 from tuner.config.document import to_yaml
-from tuner.execution.dispatcher import TRIES
 
 SWEEP = {
     "folder": str(Path(__file__).parents[1]),

@@ -16,7 +16,7 @@ class Observer:
         """The engine is up."""
 
     def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
-        """`rows` replace the history of a trial, or of a run outside the search, from `first` on."""
+        """`rows` replace the history of a trial, or of a run outside the search, from `first`."""
 
     def ended(self, record: Trial | Run) -> None:
         """A trial, or a run outside the search, has its outcome."""
@@ -25,4 +25,4 @@ class Observer:
         """The user should read this now."""
 
     def closed(self, state: SweepState | None) -> None:
-        """The session is over. `state` is read afresh with all histories, unless its folder is gone."""
+        """The session is over. `state` has all histories, and is None if the folder is gone."""

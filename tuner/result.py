@@ -122,8 +122,8 @@ class Result:
         again = best and self.stored.runs.get(run_id(best.number, "winner", best.seed))
         if best and again and again.state not in ("complete", "running"):
             found.append(
-                f"The winner was run again for its weights, files or test score, and {again.state}: "
-                f"{again.reason}"
+                "The winner was run again for its weights, files or test score, and "
+                f"{again.state}: {again.reason}"
             )
         elif best and again and again.values and (before := best.runs[0].values):
             # A trial of format 1 has the mean over its seeds, which one seed need not match.

@@ -7,9 +7,11 @@ import random
 
 from tuner import store
 from tuner.config import Sweep
+from tuner.metrics.rows import finite
 from tuner.records import Trial
 from tuner.result import Result
 from tuner.search.confirmation import confirm
+from tuner.store import events
 
 STEP = {"min": 1e-6, "max": 1e-1, "log": True}
 FILE = {
@@ -51,20 +53,20 @@ def final_loss(params):
 
 def bowl(sweep, run, passes):
     """`run` with its outcome: it diverges above a step size of 0.02, and fails below 2e-6."""
-    end = final_loss(run.params) * (1 + run.seed % 7 / 10)
+    last = final_loss(run.params) * (1 + run.seed % 7 / 10)
     state, reason = "complete", None
     if run.params["lr"] > 0.02:
-        state, reason, end, passes = "diverged", f"loss reached {run.number + 2}e9", 1e9, 2
+        state, reason, last, passes = "diverged", f"loss reached {run.number + 2}e9", 1e9, 2
     elif run.params["lr"] < 2e-6:
         return dataclasses.replace(run, state="failed", reason=f"ValueError: {MARKUP}")
-    elif end > 0.1 and sweep.settings.method != "grid":
+    elif last > 0.1 and sweep.settings.method != "grid":
         state, passes = "pruned", 2
     speed = math.log10(run.params["lr"]) + 7
     history = [
-        {"pass": n, sweep.objective.name: end ** (n / passes), "speed": speed}
+        {"pass": n, sweep.objective.name: last ** (n / passes), "speed": speed}
         for n in range(passes + 1)
     ]
-    values = None if reason else [end, speed][: len(sweep.objectives)]
+    values = None if reason else [last, speed][: len(sweep.objectives)]
     outcome = {"state": state, "reason": reason, "values": values, "passes": passes}
     return dataclasses.replace(run, **outcome, initial=1.0, history=history)
 
@@ -74,25 +76,45 @@ def open_folder(path, **keys):
     return store.Writer(store.Folder.create("", path), (sweep, {"versions": {"tuner": "0.1"}}))
 
 
+def start(writer, trial):
+    runs = writer.state.search_runs(trial.number)
+    writer.append(events.TrialCreated(trial.number, trial.params, runs))
+    return writer.state.by_number[trial.number]
+
+
+def add_passes(writer, run, first, rows):
+    for event in events.PassesLogged.of(run.id, first, list(map(finite, rows))):
+        writer.append(event)
+
+
+def end(writer, run, rows):
+    names = ("passes", "values", "reason", "initial")
+    writer.append(
+        events.RunEnded(run.id, run.state, rows, 0.0, **{n: getattr(run, n) for n in names})
+    )
+
+
 def record(writer, run):
-    writer.start(run)
-    if run.history:
-        writer.passes(run.id, 0, run.history)
+    if run.phase == "search":
+        start(writer, run)
+    else:
+        writer.append(events.RunCreated(run.id, run.number, run.phase, run.seed, run.params))
+    add_passes(writer, run, 0, run.history)
     if run.state != "running":
-        writer.end(run, len(run.history), 0.0)
+        end(writer, run, len(run.history))
 
 
 def make(path, count=60, passes=8, outcome=bowl, **keys):
     """The result of a finished sweep of `FILE`, with `keys` replaced."""
     with open_folder(path, **keys) as writer:
-        sweep, rng = writer.stored.sweep, random.Random(1)
+        sweep, rng = writer.state.sweep, random.Random(1)
         draws = (sweep.space.draw(rng) for _ in itertools.count())
         points = sweep.space.grid() if sweep.settings.method == "grid" else draws
         runs = [Trial(n, params, 0) for n, params in zip(range(count), points, strict=False)]
         while runs:
             for run in runs:
                 record(writer, outcome(sweep, run, passes))
-            runs = confirm(sweep, writer.stored.runs)[1]
-        writer.finish("finished", None)
+            runs = confirm(writer.state)[1]
+        writer.append(events.SessionEnded(0.0, "finished", None))
         writer.commit()
     return Result(store.read(writer.folder))

@@ -37,7 +37,7 @@ def close(stored):
 
 def tell(writer, observer, run, first, losses):
     rows = [{"pass": first + n + 1, "loss": loss} for n, loss in enumerate(losses)]
-    writer.passes(run.id, first, rows)
+    folders.add_passes(writer, run, first, rows)
     writer.commit()
     observer.passes(run, first, rows)
 
@@ -86,8 +86,8 @@ def test_quick_trials_wait_for_the_end(tmp_path, monkeypatch):
     monkeypatch.setattr(tensorboard, "SLOW_SECONDS", math.inf)
     with folders.open_folder(tmp_path) as writer:
         observer = TensorBoard()
-        observer.opened(writer.stored)
-        tell(writer, observer, writer.start(Trial(0, PARAMS, 0)), 0, [3.0, 2.0])
+        observer.opened(writer.state)
+        tell(writer, observer, folders.start(writer, Trial(0, PARAMS, 0)), 0, [3.0, 2.0])
         assert not writer.folder.tensorboard.exists()
         observer.closed(store.read(writer.folder))
     assert curve(writer.folder, 0) == [(1, 3), (2, 2)]
@@ -99,8 +99,8 @@ def test_a_slow_trial_is_live_and_has_each_pass_once_after_a_retry_and_a_resume(
     monkeypatch.setattr(tensorboard, "SLOW_SECONDS", 0)
     with folders.open_folder(tmp_path) as writer:
         observer, folder = TensorBoard(), writer.folder
-        observer.opened(writer.stored)
-        run = writer.start(Trial(0, PARAMS, 0))
+        observer.opened(writer.state)
+        run = folders.start(writer, Trial(0, PARAMS, 0))
         tell(writer, observer, run, 0, [9.0])
         tell(writer, observer, run, 1, [8.0])
         assert curve(folder, 0) == [(1, 9), (2, 8)]
@@ -108,10 +108,11 @@ def test_a_slow_trial_is_live_and_has_each_pass_once_after_a_retry_and_a_resume(
         assert curve(folder, 0) == [(1, 7), (2, 6), (3, 5)]
     with store.Writer(folder) as writer:
         observer = TensorBoard()
-        observer.opened(writer.stored)
-        tell(writer, observer, writer.stored.runs["0"], 2, [4.0, 3.0])
+        observer.opened(writer.state)
+        tell(writer, observer, writer.state.by_number[0], 2, [4.0, 3.0])
         ended = dataclasses.replace(run, state="complete", values=[3.0], passes=4)
-        observer.ended(writer.end(ended, 4, 0.0))
+        folders.end(writer, ended, 4)
+        observer.ended(writer.state.by_number[0])
         writer.commit()
         assert curve(folder, 0, "value/loss") == [(4, 3)]
         observer.closed(store.read(folder))
@@ -132,8 +133,8 @@ def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch
     with folders.open_folder(tmp_path) as writer:
         writer.folder.tensorboard.touch()
         observer = TensorBoard()
-        observer.opened(writer.stored)
-        run = writer.start(Trial(0, PARAMS, 0))
+        observer.opened(writer.state)
+        run = folders.start(writer, Trial(0, PARAMS, 0))
         tell(writer, observer, run, 0, [1.0])
         observer.ended(run)
         observer.closed(store.read(writer.folder))

@@ -3,11 +3,13 @@ import statistics
 import pytest
 
 from tests.toys import source
-from tuner import Trial, config
+from tuner import config
 from tuner.config.document import canonical
+from tuner.metrics.tracker import Outcome
 from tuner.reporting import summary
-from tuner.search import window
-from tuner.search.proposer import Proposer
+from tuner.search.samplers import tpe
+from tuner.store import EventLog
+from tuner.study.base import BaseStudy
 
 METHODS = ["random", "qmc", "tpe", "gp", "cmaes", "nsga2"]
 PLANE = {"x": {"min": 1e-6, "max": 1, "log": True}, "y": {"min": 0.0, "max": 1.0}}
@@ -119,27 +121,57 @@ def test_several_objectives_give_the_front_that_a_naive_check_gives(inline, meth
     assert len(undominated) > 1
 
 
+def study_of(parameters, **keys):
+    sweep = config.load({"parameters": parameters, **keys}, needs_code=False)
+    return BaseStudy(EventLog.in_memory(sweep), open_ended=False)
+
+
+def complete(study, trial, **metrics):
+    study.record(trial.runs[0], 0, [{"pass": 1, **metrics}], None)
+    study.end(trial.runs[0], Outcome("complete" if metrics else "diverged"))
+
+
+def optunas_trials(study):
+    return study._proposer._samplers[0]._study.trials
+
+
 @pytest.mark.parametrize("objectives", [["f"], ["f", "g"]])
 def test_tpe_sees_a_bounded_window_that_keeps_the_best_and_those_in_flight(objectives):
-    def outcome(params):
-        x = params["x"]
-        if x > 0.9:
-            return Trial(0, params, 0, state="diverged")
-        values = [abs(x - 0.3), abs(x - 0.301)][: len(objectives)]
-        return Trial(0, params, 0, state="complete", values=values)
+    def train(trial):
+        x = trial.params["x"]
+        complete(study, trial, **({} if x > 0.9 else {"f": abs(x - 0.3), "g": abs(x - 0.301)}))
 
-    metrics = {"metrics": objectives} if objectives[1:] else {"metric": "f"}
-    sweep = config.load(source("Bowl", {"x": {"min": 0.0, "max": 1.0}}, metric=None) | metrics)
-    earlier = [outcome({"x": (index * 0.618) % 1}) for index in range(1, 470)]
-    proposer = Proposer(sweep, earlier)
-    sizes, slow = [], proposer.ask()
+    study = study_of({"x": {"min": 0.0, "max": 1.0}}, metrics=objectives)
+    for index in range(1, 470):
+        train(study.add_trial({"x": (index * 0.618) % 1}))
+    sizes, slow = [], study.propose()
     for _ in range(80):
-        proposer.tell(latest := outcome(proposer.ask()))
-        earlier.append(latest)
-        sizes.append(len(proposer._sampler._study.trials))
-    assert min(sizes) < max(sizes) <= window.MOST_TRIALS + 2
+        train(study.propose())
+        sizes.append(len(optunas_trials(study)))
+    assert min(sizes) < max(sizes) <= tpe.MAX_TRIALS + 2
     assert sizes != sorted(sizes)
-    best = min(trial.values for trial in earlier if trial.values)
-    assert best in [trial.values for trial in proposer._sampler._study.trials]
-    proposer.tell(outcome(slow))
-    assert statistics.median(abs(t.params["x"] - 0.3) for t in earlier[-80:]) < 0.1
+    trials = study.state.trials
+    best = min(trial.values for trial in trials[:-1] if trial.values)
+    assert best in [trial.values for trial in optunas_trials(study)]
+    assert slow.params in [t.params for t in optunas_trials(study) if not t.state.is_finished()]
+    assert statistics.median(abs(t.params["x"] - 0.3) for t in trials[-80:]) < 0.1
+
+
+def test_repeats_that_tpe_proposes_leave_no_phantom_trials_past_its_window(monkeypatch):
+    monkeypatch.setattr(tpe, "MAX_TRIALS", 40)
+    monkeypatch.setattr(tpe, "_WINDOW", 30)
+    study = study_of({name: {"min": 1, "max": 12} for name in "ab"}, metric="f")
+    for _ in range(100):
+        trial = study.propose()
+        running = [t.params for t in optunas_trials(study) if not t.state.is_finished()]
+        assert running in ([], [trial.params])
+        complete(study, trial, f=abs(trial.params["a"] - 4) + abs(trial.params["b"] - 9))
+
+
+def test_tpe_proposes_the_same_trials_whenever_it_is_killed(inline, tmp_path):
+    space = {**PLANE, "length": 3, "slow": 1, "cliff": 0.1}
+    sweep = source("Bowl", space, trials=24, early_terminate={"type": "hyperband", "min_iter": 1})
+    for count in (3, 13, 20):
+        inline(sweep, tmp_path / "s", until=lambda state, count=count: len(state.trials) > count)
+    resumed, calm = inline(sweep, tmp_path / "s"), inline(sweep)
+    assert [t.record() for t in resumed.records] == [t.record() for t in calm.records]

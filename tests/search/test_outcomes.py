@@ -31,7 +31,7 @@ def test_nan_and_an_exception_leave_the_other_trials_alone(inline):
     assert result.records[2].reason == "ValueError: the script says so"
     trace = result.failure(result.records[2])
     assert "toys.py" in trace
-    assert "tuner/execution" not in trace
+    assert "tuner/worker" not in trace
 
 
 @pytest.mark.parametrize(

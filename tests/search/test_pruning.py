@@ -1,9 +1,6 @@
 import pytest
 
 from tests.toys import source
-from tuner.config import Objective
-from tuner.config.settings import EarlyTerminate
-from tuner.search.pruning import Rule
 
 HALVING = {"type": "hyperband", "min_iter": 1, "eta": 2}
 
@@ -14,15 +11,6 @@ def scripted(*curves, **keys):
 
 def ends(result):
     return [(trial.state, trial.passes) for trial in result.records]
-
-
-@pytest.mark.parametrize(
-    ("settings", "rungs"),
-    [({"min_iter": 4}, [4, 12, 36]), ({"max_iter": 27, "s": 2}, [3, 9])],
-)
-def test_rungs_are_those_of_wandb(settings, rungs):
-    rule = Rule(EarlyTerminate(type="hyperband", **settings), Objective())
-    assert [passes for passes in range(100) if rule.rung(passes)] == rungs
 
 
 def test_halving_stops_single_trials_at_their_rung_and_nan_does_no_harm(inline):

@@ -101,10 +101,10 @@ def test_a_full_disk_loses_nothing_and_says_how_to_go_on(whole, tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(copy, command):
-    (copy / "meta.json").write_text('{"format": 2}')
+    (copy / "meta.json").write_text('{"format": 3}')
     for verb in ("trials", "resume"):
         code, _, err = command(verb, copy)
-        assert (code, "has format 2" in err) == (2, True)
+        assert (code, "has format 3" in err) == (2, True)
 
 
 def test_nothing_is_overwritten(copy, tmp_path, monkeypatch):

@@ -76,7 +76,12 @@ def resume(
         return
     _follow(
         lambda: api.resume(
-            directory, trials=trials, workers=workers, engine=engine, address=address, dashboard=dashboard
+            directory,
+            trials=trials,
+            workers=workers,
+            engine=engine,
+            address=address,
+            dashboard=dashboard,
         )
     )
 

@@ -86,6 +86,8 @@ class Retention:
     def _is_kept(self, id: str, best: Collection[int]) -> bool:
         if (run := self._state.runs.get(id)) is None:
             return False
-        if run.state == "running" or (run.phase == "search" and run.number in self._state.unfinished):
+        if run.state == "running" or (
+            run.phase == "search" and run.number in self._state.unfinished
+        ):
             return True
         return run.phase in ("search", "winner") and run.number in best

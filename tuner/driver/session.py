@@ -76,7 +76,9 @@ def run_session(
                 open_engine() if open_engine else _open_engine(writer, options, note)
             )
             driver = _connect(writer, files, engine, inputs, observers, options.workers)
-            if driver.run(lambda: signalled() or writer.folder.stop_request.exists() or must_stop()):
+            if driver.run(
+                lambda: signalled() or writer.folder.stop_request.exists() or must_stop()
+            ):
                 finish("finished", driver.study.limits.reason)
             else:
                 driver.save_all()

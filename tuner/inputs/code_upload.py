@@ -46,7 +46,7 @@ class CodeUpload:
         return cls(dataclasses.replace(bundle, files=()), stamps)
 
     def mapper(self, folder: Path, unpacked_in: Path) -> "PathMapper":
-        """On a worker, lead paths to the unpacked copy, unless it sees the sweep file's `folder`."""
+        """Lead a worker's paths to the unpacked copy, unless it sees the original `folder`."""
         if folder.is_dir() and all(_stamp(file) == stamp for file, stamp in self.stamps.items()):
             return PathMapper()
         mapper = PathMapper(self.bundle, unpacked_in / _INSIDE)

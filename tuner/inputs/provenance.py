@@ -60,7 +60,9 @@ def check_unchanged(
                 "Restore it, or start a new sweep."
             )
     code = _code_hashes(sweep)
-    changed = [name for name, digest in before.get("code_files", {}).items() if code.get(name) != digest]
+    changed = [
+        name for name, digest in before.get("code_files", {}).items() if code.get(name) != digest
+    ]
     if not changed:
         return []
     return [f"{', '.join(changed)} changed since this sweep began. Old and new trials may differ."]

@@ -37,7 +37,9 @@ class _Progress(Observer):
         )
         if self._announces:
             on_ray = state.session and state.session.engine == "ray"
-            self._say(f"Sweep {state.sweep.name}, in {state.folder}.{' Starting Ray.' * bool(on_ray)}")
+            self._say(
+                f"Sweep {state.sweep.name}, in {state.folder}.{' Starting Ray.' * bool(on_ray)}"
+            )
 
     def connected(self, dashboard: str | None, workers: int) -> None:
         sweep, budget = self._state.sweep, self._state.budget
@@ -120,7 +122,9 @@ class _Bar(_Progress):
 
     def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
         if not self._counts:
-            self._bar.update(self._task, standing=f"trial {record.number} is at pass {record.passes:g}")
+            self._bar.update(
+                self._task, standing=f"trial {record.number} is at pass {record.passes:g}"
+            )
 
     def ended(self, record: Trial | Run) -> None:
         super().ended(record)

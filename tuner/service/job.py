@@ -35,7 +35,7 @@ def _run(address: str, home: Home, submission: Submission) -> None:
     name, workers, trials = submission.name, submission.workers, submission.trials
     folder = home.folder(name)
     if folder.holds_sweep():
-        # A job that is started again must not extend again, which would renew `timeout` and `target`.
+        # A restarted job must not extend again, which would renew `timeout` and `target`.
         session = store.read(folder, histories=False).session if trials else None
         trials = None if session and session.time >= submission.queued_at else trials
         api.resume(folder.path, trials=trials, workers=workers, address=address)

@@ -96,7 +96,7 @@ class Executor:
         return any(runner.in_learner and runner.is_abandoned for runner in self._live)
 
     def take_interrupt(self) -> bool:
-        """Say whether to raise `Abandoned` now. It is raised once, so that the learner can unwind."""
+        """Say whether to raise `Abandoned` now. That is done once, so that it can unwind."""
         due = self.should_interrupt
         for runner in self._live if due else ():
             runner.in_learner = False
@@ -208,7 +208,11 @@ class Executor:
     def _release(self, runner: CohortRunner, reports: dict[ActiveRun, Finished]) -> None:
         try:
             runner.release(reports)
-        except (Exception, SystemExit):  # The learner's `close` has raised, and is not called twice.
+        except (
+            Exception,
+            SystemExit,
+        ):
+            # The learner's `close` has raised. The second time, it is not called.
             runner.release(reports)
 
     def _outcome(self, error: BaseException, run: ActiveRun) -> Outcome:

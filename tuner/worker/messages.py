@@ -203,5 +203,14 @@ class FileRequest:
 
 
 Report = (
-    Ready | Lost | Passes | Unaligned | Output | Notice | Saved | Finished | WriteFailed | FileRequest
+    Ready
+    | Lost
+    | Passes
+    | Unaligned
+    | Output
+    | Notice
+    | Saved
+    | Finished
+    | WriteFailed
+    | FileRequest
 )

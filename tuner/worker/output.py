@@ -54,7 +54,7 @@ class Transcript:
             self._tail = self._tail[-MAX_OUTPUT:]
 
     def take(self, *, last: bool = False) -> str:
-        """Return what has not been taken yet. The end of a long output waits for the `last` call."""
+        """Return what is new. The end of a long output waits for the `last` call."""
         text, self._head = self._head, ""
         if last:
             dropped = self._length - 2 * MAX_OUTPUT

@@ -35,7 +35,10 @@ class LocalEngine:
     def __init__(self, log: TextIO, *, asked_for_gpus: bool) -> None:
         """`log` takes what native code in the workers prints."""
         self._log = log
-        self._cpus, self._gpus = machine.usable_cpus(), machine.usable_gpus(asked_for=asked_for_gpus)
+        self._cpus, self._gpus = (
+            machine.usable_cpus(),
+            machine.usable_gpus(asked_for=asked_for_gpus),
+        )
         self._processes: dict[int, _Process] = {}
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115
 

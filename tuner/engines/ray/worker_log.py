@@ -30,7 +30,9 @@ class WorkerLog:
                 row = report.rows[-1]
                 self._latest[report.run] = value = row.get(self._metric)
                 if due:
-                    lines.append(f"trial {report.run} at pass {row['pass']}: {self._metric} {value}")
+                    lines.append(
+                        f"trial {report.run} at pass {row['pass']}: {self._metric} {value}"
+                    )
             elif isinstance(report, Finished):
                 value, outcome = self._latest.pop(report.run, None), report.outcome
                 ending = f"{outcome.state}: {outcome.reason or value}" if outcome else "released"

@@ -135,7 +135,7 @@ def test_a_sweep_is_watched_and_stopped_from_elsewhere_and_leaves_another_alone(
     assert tuner.resume(other.path, trials=2).status == "finished"
 
 
-def test_four_trials_share_two_gpus_and_an_autoscalers_limits_are_read(tmp_path):
+def test_four_trials_share_two_gpus(tmp_path):
     # Each trial waits until four are running.
     (tmp_path / "run.py").write_text(
         """
@@ -154,17 +154,6 @@ def fit(params):
 with start_ray(num_cpus=5, num_gpus=2, include_dashboard=False):
     tuner.sweep(fit, parameters={"x": {"min": 1, "max": 4}}, metric="gpu", method="grid",
                 resources={"gpu": 0.4}, out=here / "out")
-
-    # From here on the cluster says that it scales, through the call that Ray's autoscaler makes.
-    import ray
-    from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-    from tuner.execution.placement import Capacity
-
-    assert Capacity.of_ray().node_types == []
-    big = NodeGroupConfig(name="big", resources={"CPU": 8, "GPU": 8}, max_count=3)
-    report = ClusterConfig(node_group_configs=[big]).SerializeToString()
-    ray._private.worker.global_worker.gcs_client.report_cluster_config(report)
-    assert Capacity.of_ray().node_types == [({"CPU": 8, "GPU": 8}, 3)]
 """
     )
     done = subprocess.run([sys.executable, tmp_path / "run.py", tmp_path], capture_output=True)

@@ -118,7 +118,7 @@ def test_several_objectives_export_the_whole_front(command, tmp_path):
 def test_a_target_or_a_timeout_ends_the_sweep(tmp_path, method, keys, reason):
     sweep = source("Bowl", PLANE, method=method, trials=10**6)
     result = tuner.sweep(sweep, out=tmp_path / "s", overrides=keys)
-    assert result.stored.ending["reason"] == reason
+    assert result.stored.ending.reason == reason
     assert set(states(result)) == {"complete"}
 
 
@@ -149,7 +149,7 @@ def test_a_hung_trial_ends_at_its_timeout(tmp_path):
 
 
 def test_a_worker_with_another_version_stops_the_sweep_and_fails_no_trial(tmp_path, monkeypatch):
-    monkeypatch.setattr("tuner.execution.tune_loop.__version__", "9.9")
+    monkeypatch.setattr("tuner.engines.ray.engine.__version__", "9.9")
     with pytest.raises(
         tuner.TunerError, match=r"has tuner 0\.[\d.]+\nEvery machine needs tuner 9.9"
     ):

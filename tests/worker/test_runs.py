@@ -9,8 +9,8 @@ import pytest
 
 import tuner
 from tests.toys import source
-from tuner.execution.guards import MAX_OUTPUT, Transcript
 from tuner.reporting.export import weights
+from tuner.worker.output import MAX_OUTPUT, Transcript
 
 WALKS = {"x": {"min": 0.0, "max": 1.0}}
 

@@ -6,17 +6,17 @@ import pytest
 import trainables
 from tuner import InputError, config
 from tuner.config.settings import Resources
-from tuner.execution.placement import SHARERS, Capacity, place
+from tuner.driver.placement import SHARING_SWEEPS, Capacity, place
 from tuner.service.submissions import Home, Submission
 
 GPU_NODE = {"CPU": 16, "GPU": 2}
 
 
-def placed(capacity, learner="svrg", trials=256, notes=None, **keys):
+def placed(capacity, learner="svrg", trials=256, **keys):
     sweep = config.load(f"{learner}.yaml", {"trials": trials, "method": "random", **keys})
     spec = trainables.spec(learner)
     data = spec.data.load({"transitions": 100}) if spec.cohort_size else None
-    request, sizer = place(sweep, [spec], data, trials, None, capacity, (notes or []).append)
+    request, sizer = place(sweep, data, trials, None, capacity)
     return request.gpu, sizer.workers
 
 
@@ -36,15 +36,6 @@ def test_a_request_that_no_one_machine_can_meet_is_refused():
         placed(Capacity([{"CPU": 4}] * 3), resources={"cpu": 6})
 
 
-def test_an_autoscaling_cluster_waits_and_says_for_what():
-    notes = [""]
-    capacity = Capacity([{"CPU": 2}], [(GPU_NODE, 3)])
-    assert placed(capacity, notes=notes, resources={"gpu": 1}) == (1, 6)
-    assert notes[1] == "Waiting for the autoscaler to add a machine with 1 CPU and 1 GPU."
-    with pytest.raises(InputError):
-        placed(capacity, resources={"gpu": 4})
-
-
 def test_running_sweeps_divide_the_cpus_and_only_those_on_gpus_divide_these(tmp_path):
     home, capacity = Home(tmp_path), Capacity([{"CPU": 16, "GPU": 4}])
     for name in "abcd":
@@ -53,7 +44,7 @@ def test_running_sweeps_divide_the_cpus_and_only_those_on_gpus_divide_these(tmp_
 
     def share(name, workers=None, **request):
         context = contextvars.copy_context()
-        context.run(SHARERS.set, functools.partial(home.sharers, name))
+        context.run(SHARING_SWEEPS.set, functools.partial(home.sharers, name))
         return context.run(capacity.share, Resources(**request), workers)
 
     assert [share("a"), share("a", workers=3), share("b", cpu=8)] == [4, 3, 1]
