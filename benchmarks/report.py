@@ -15,8 +15,10 @@ import time
 from pathlib import Path
 
 from tuner import config, store
-from tuner.records import Trial
+from tuner.metrics.tracker import Outcome
 from tuner.reporting.tensorboard import TensorBoard
+from tuner.store import events
+from tuner.study.base import BaseStudy
 
 PASSES = 50
 
@@ -24,21 +26,19 @@ PASSES = 50
 def write_sweep(path, count):
     sweep, rng = config.load("svrg.yaml"), random.Random(0)
     with store.Writer(store.Folder.create(sweep.name, path), (sweep, {})) as writer:
-        for number in range(count):
+        study = BaseStudy(writer, open_ended=False)
+        for _ in range(count):
             params = sweep.space.draw(rng)
-            run = writer.start(Trial(number, params, 0))
+            (run,) = study.add_trial(params).runs
             steps = params["sigma_theta"], params["sigma_omega"]
             stable = max(steps) < 0.06
             rate = 30 * math.sqrt(math.prod(steps)) if stable else -5
             curve = [math.exp(-rate * n) for n in range(PASSES + 1 if stable else 4)]
             rows = [{"pass": n, "mspbe": v, "regularized_mspbe": v} for n, v in enumerate(curve)]
-            writer.passes(run.id, 0, rows)
-            if stable:
-                run.state, run.values = "complete", curve[-1:]
-            else:
-                run.state, run.reason = "diverged", f"mspbe went from 1 to {curve[-1]:.3g}"
-            writer.end(run, len(rows), 0.0)
-        writer.finish("finished", None)
+            study.record(run, 0, rows, None)
+            blow_up = Outcome("diverged", f"mspbe went from 1 to {curve[-1]:.3g}")
+            study.end(run, Outcome("complete") if stable else blow_up)
+        writer.append(events.SessionEnded(time.time(), "finished", None))
         writer.commit()
     return writer.folder
 

@@ -12,10 +12,8 @@ import statistics
 import time
 from unittest import mock
 
-from tuner import config
-from tuner.records import Trial
-from tuner.search import window
-from tuner.search.proposer import Proposer
+import tuner
+from tuner.search.samplers import tpe
 
 
 def cliff(x):
@@ -34,16 +32,15 @@ def rastrigin(x):
 def search(function, size, trials, seed, width=8):
     """The best value, and CPU ms for each trial."""
     space = {f"x{index}": {"min": -4.0, "max": 5.0} for index in range(size)}
-    sweep = {"trainable": function, "metric": "f", "parameters": space}
-    proposer = Proposer(config.load({**sweep, "trials": trials, "seed": seed}))
+    study = tuner.Study(
+        {"metric": "f", "parameters": space, "trials": trials, "seed": seed, "passes": 1}
+        | {"divergence": {"grace": 0}}
+    )
     began, best = time.process_time(), math.inf
     for _ in range(trials // width):
-        for params in [proposer.ask() for _ in range(width)]:
-            value = function(list(params.values()))
-            outcome = (
-                {"state": "diverged"} if value is None else {"state": "complete", "values": [value]}
-            )
-            proposer.tell(Trial(0, params, seed, **outcome))
+        for run in [study.ask() for _ in range(width)]:
+            value = function(list(run.params.values()))
+            study.report(run, math.nan if value is None else value)
             best = min(best, math.inf if value is None else value)
     return best, 1000 * (time.process_time() - began) / trials
 
@@ -56,8 +53,8 @@ def main():
     print("| function | best, window | best, all trials | ms a trial, window | ms, all trials |")
     for function, size in ((cliff, 2), (rosenbrock, 4), (rastrigin, 4)):
         columns = []
-        for most in (window.MOST_TRIALS, math.inf):
-            with mock.patch.object(window, "MOST_TRIALS", most):
+        for most in (tpe.MAX_TRIALS, math.inf):
+            with mock.patch.object(tpe, "MAX_TRIALS", most):
                 runs = [search(function, size, options.trials, s) for s in range(options.seeds)]
             values, costs = zip(*runs, strict=True)
             spread = (

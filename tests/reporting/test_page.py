@@ -128,7 +128,7 @@ def test_a_running_sweep_is_reported_from_before_its_first_trial(tmp_path):
     with folders.open_folder(tmp_path) as writer:
         assert "No winner yet" in content(Result(store.read(writer.folder)))[0]
         run = Trial(0, {"lr": 1e-3, "lr_critic": 1e-3}, 0)
-        ended = folders.bowl(writer.stored.sweep, run, 4)
+        ended = folders.bowl(writer.state.sweep, run, 4)
         folders.record(writer, dataclasses.replace(run, history=ended.history[:3]))
         writer.commit()
         page, data = content(Result(store.read(writer.folder)))

@@ -78,7 +78,8 @@ class Assigner:
         return True
 
     def _assign(self, worker: Worker, works: list[Work], *, new: bool) -> None:
-        runs, orders = [], []
+        runs: list[Run] = []
+        orders = []
         for work in works:
             if (until := self._study.start(work, worker.host or "")) is not None:
                 # The worker begins with the first trial at once, so the timeout cannot be past.

@@ -33,8 +33,8 @@ def align(earlier: Sequence[Row], new: Row, objective: Objective, *, resumable: 
     if objective.step and _is_number(step := new.get(objective.step)):
         equal = [at for at, row in enumerate(earlier) if row[objective.step] == step]
         kept = sum(row[objective.step] < step for row in earlier)
-        repeated = (at for at in equal if _repeats(earlier[at], new, objective))
-        return Alignment(next(repeated, kept))
+        again = (at for at in equal if _repeats(earlier[at], new, objective))
+        return Alignment(next(again, kept))
     counted = [found for name in counters(new) if (found := _by_counter(earlier, new, name))]
     # A counter such as W&B's starts from zero in each process, so only a late one proves anything.
     if counted and max(counted).kept:

@@ -64,16 +64,16 @@ class CohortRunner:
         self._end_finished_runs()
 
     def step(self) -> None:
-        """Do one pass for every run. Before it, save them if a checkpoint is due."""
-        if time.monotonic() - self._saved_at >= self._setup.checkpoint_every:
-            for run in self.runs:
-                self._save(run)
-            self._saved_at = time.monotonic()
+        """Do one pass for every run. Then save those that go on, if a checkpoint is due."""
         with self._learner_at_work() as cohort:
             results = cohort.step()
         for run, metrics in zip(self.runs, results, strict=True):
             self._context.reports += run.record(metrics)
         self._end_finished_runs()
+        if time.monotonic() - self._saved_at >= self._setup.checkpoint_every:
+            for run in self.runs:
+                self._save(run)
+            self._saved_at = time.monotonic()
 
     def follow_requests(self) -> None:
         """Save and release the runs that the driver has asked for."""

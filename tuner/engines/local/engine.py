@@ -30,7 +30,7 @@ class _Process:
 
 
 class LocalEngine:
-    dashboard = None
+    dashboard: str | None = None
 
     def __init__(self, log: TextIO, *, asked_for_gpus: bool) -> None:
         """`log` takes what native code in the workers prints."""

@@ -36,8 +36,10 @@ class RayEngine:
         self._cleanup = contextlib.ExitStack()
         # The mailbox lives on the driver's machine, since any other may die.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor = ray.remote(num_cpus=0, max_concurrency=_MAX_OPEN_CALLS, scheduling_strategy=here)
-        self._mailbox: Any = actor(Mailbox).remote()
+        actor: Any = ray.remote(Mailbox)
+        self._mailbox = actor.options(
+            num_cpus=0, max_concurrency=_MAX_OPEN_CALLS, scheduling_strategy=here
+        ).remote()
         self._cleanup.callback(ray.kill, self._mailbox)
 
     def __enter__(self) -> "RayEngine":
