@@ -123,7 +123,7 @@ def test_a_trainable_reads_the_sweeps_files_and_writes_its_own(tmp_path):
                 with open("log.txt", "a") as file: file.write(x)
                 torch.save(x, "model.pt")
                 shutil.rmtree("scratch")
-                return {"loss": open("data/n.txt").read()}
+                return {"loss": int(open("data/n.txt").read())}
     """
     names = ["old.txt", "data/old.txt", "data/n.txt", "log.txt", "model.pt", "scratch/a"]
     for name in names:
@@ -133,7 +133,7 @@ def test_a_trainable_reads_the_sweeps_files_and_writes_its_own(tmp_path):
         started_in(runs / "1", spec, {"x": 1}) as one,
         started_in(runs / "2", spec, {"x": 2}) as two,
     ):
-        assert [one.step()[0]["loss"], two.step()[0]["loss"]] == ["0", "0"]
+        assert [one.step()[0]["loss"], two.step()[0]["loss"]] == [0, 0]
     assert [(tmp_path / name).read_text() for name in names] == ["0"] * len(names)
     assert lifecycle.written_files(one) == []
     for x in "12":

@@ -56,3 +56,17 @@ def test_a_source_that_is_not_used_gives_no_warning(tmp_path, caplog):
     source = "import tuner; print('loss=n/a'); tuner.report(loss=1)"
     assert rows(program(tmp_path, source)) == [{"loss": 1}]
     assert not caplog.records
+
+
+def test_a_tune_class_and_a_bare_result_are_quoted_too(tmp_path):
+    source = """
+        from ray import tune
+        class Model(tune.Trainable):
+            def step(self):
+                return {"loss": "low", "done": True}
+        def fit(params):
+            return "0.3"
+    """
+    for name, quoted in (("Model", "'low'"), ("fit", r"'0\.3'")):
+        with pytest.raises(Failed, match=quoted):
+            rows(function(tmp_path, source, name))

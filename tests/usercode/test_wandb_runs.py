@@ -197,3 +197,15 @@ def test_models_and_artifacts_are_accepted_and_leave_no_copy(tmp_path, monkeypat
     """
     assert rows(function(tmp_path, source)) == [{"loss": 2}]
     assert not [path for path in tmp_path.glob("staged/**/*") if path.is_file()]
+
+
+def test_a_functions_spawned_child_logs_to_its_run(tmp_path):
+    write(tmp_path, "child.py", "def work(run): run.log({'loss': run.config.x})")
+    source = """
+        import child, multiprocessing, wandb
+        def fit():
+            run = wandb.init()
+            process = multiprocessing.get_context("spawn").Process(target=child.work, args=(run,))
+            process.start(), process.join()
+    """
+    assert rows(function(tmp_path, source), {"x": 2}) == [{"loss": 2, "_step": 0}]

@@ -20,6 +20,7 @@ from tuner.errors import InputError
 from tuner.reporting import summary, tables
 from tuner.usercode.commands import Command
 from tuner.usercode.environment import program_variables
+from tuner.usercode.run_context import with_trial_dir
 
 
 def check(
@@ -117,7 +118,9 @@ def _launch(sweep: config.Sweep, params: config.Params) -> dict[str, Any]:
     data, _ = located(sweep.settings.data, None, sweep.folder)
     params_file, channel, folder = map(Path, ("<params_file>", "<channel>", "<trial_dir>"))
     return {
-        "command": Command(target).expand(params, seed, params_file, folder),
+        "command": Command(target).expand(
+            with_trial_dir(params, folder), seed, params_file, folder
+        ),
         "environment": program_variables(target, seed, data, params_file, channel, folder),
     }
 

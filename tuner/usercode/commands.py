@@ -14,6 +14,7 @@ from trainables import Params, SettingError
 from trainables.errors import hint
 from tuner.usercode.arguments import HYDRA_SPELLERS, SPELLERS
 from tuner.usercode.loading import existing_file
+from tuner.usercode.run_context import with_trial_dir
 from tuner.usercode.target import VARIABLE_MACRO, Target
 
 _MACRO = re.compile(r"\$\{([^{}]*)\}")
@@ -157,6 +158,7 @@ def program_arguments(target: Target, params: Params, seed: int, trial_dir: Path
     unset = {macro[1]: macro[0] for macro in VARIABLE_MACRO.finditer(" ".join(items))}
     variables = {**unset, **os.environ, **target.variables}
     target = dataclasses.replace(target, command=items, variables=variables)
+    params = with_trial_dir(dict(params), trial_dir)
     words = Command(target, check=False).expand(params, seed, Path("${args_json_file}"), trial_dir)
     for index, item in enumerate(items):
         if item.removeprefix("${").removesuffix("}") in SPELLERS:

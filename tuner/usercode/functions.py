@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import os
+import reprlib
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -224,4 +225,5 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
 
 
 def _not_metrics(verb: str, result: Any) -> str:
-    return f"the function {verb} a {type(result).__name__}, not a dict of metrics or a number"
+    what = f"a {type(result).__name__}, not a dict of metrics or a number"
+    return f"the function {verb} {what}: {reprlib.repr(result)}"

@@ -11,6 +11,7 @@ from tuner.usercode import global_rng, lifecycle
 from tuner.usercode.checkpoints import CheckpointFolder
 from tuner.usercode.passes import flat
 from tuner.usercode.run_context import current_run
+from tuner.usercode.unreadable import UnreadableValues
 
 _DICT_FILE = "returned_dict.npz"
 """Holds the dict that `save_checkpoint` returned, in the format of `trainables.states`."""
@@ -31,6 +32,7 @@ class TrainableLearner(Learner, lifecycle.HostedCode):
         run = current_run()
         assert run is not None
         self._objectives = objectives
+        self._unreadable = UnreadableValues(objectives)
         self._checkpoint = CheckpointFolder(run.folder)
         self._saved_at: int | None = None
         self._has_checkpoint = False
@@ -55,7 +57,11 @@ class TrainableLearner(Learner, lifecycle.HostedCode):
             raise Failed(f"step() returned a {type(result).__name__}, not a dict of metrics")
         self._trainable._iteration += 1
         self._between_steps = True
-        return {**flat(result, self._objectives), "done": bool(result.get("done"))}
+        row = self._unreadable.without(flat(result, self._objectives))
+        if result.get("done"):
+            self._unreadable.check()
+        self._unreadable.warn()
+        return {**row, "done": bool(result.get("done"))}
 
     def can_save(self) -> bool:
         default = sys.modules["ray.tune"].Trainable.save_checkpoint
