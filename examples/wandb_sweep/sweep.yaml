@@ -15,6 +15,7 @@ parameters:
 early_terminate:
   type: hyperband
   min_iter: 3
+  strict: false
 command:
   - ${env}
   - python

@@ -97,6 +97,16 @@ def test_a_runs_arguments_are_known_after_its_code_is_gone(tmp_path, command, ex
     assert program_arguments(target, {"x": 1}, 7, Path()) == expected
 
 
+def test_export_gives_the_folder_that_the_run_got(tmp_path, command, inline):
+    source = "import sys; open(sys.argv[1][6:], 'w').write(sys.argv[1]); print('loss=1')"
+    write(tmp_path, "train.py", source)
+    text = "{program: train.py, metric: loss, parameters: {out: '${trial_dir}/a'}}"
+    result = inline(write(tmp_path, "sweep.yaml", text))
+    exported = shlex.split(command("export", result.path, "--format", "args")[1])
+    assert exported == [(result.best.path / "a").read_text()]
+    assert "--out=<trial_dir>/a" in command("check", "sweep.yaml")[1]
+
+
 def test_check_and_export_show_what_the_program_gets(tmp_path, command, inline):
     source = """
         import json, os, sys

@@ -87,7 +87,8 @@ def _arguments(result: Result, trial: Trial) -> list[str]:
     """Return the arguments that a program got. Other code gets none, so list its parameters."""
     target = result.sweep.targets[0]
     if target.trainable is None:
-        return program_arguments(target, trial.params, trial.seed, Path("${trial_dir}"))
+        folder = trial.path or Path("${trial_dir}")
+        return program_arguments(target, trial.params, trial.seed, folder)
     return [f"--{name}={value}" for name, value in result.sweep.space.flatten(trial.params).items()]
 
 
