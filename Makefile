@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+RAY_BOUNDS := $(shell sed -n 's/^ *"ray\[.*\]\(.*\)",/\1/p' pyproject.toml)
+RAY_newest := ray$(RAY_BOUNDS)
+RAY_oldest := ray$(subst >=,==,$(RAY_BOUNDS))
 
-.PHONY: sweep test lint pytest constraints
+.PHONY: sweep test lint pytest test-ray-versions constraints
 
 sweep: .venv/.installed
 	$(BIN)/tuner sweep svrg.yaml
@@ -18,6 +21,22 @@ lint: .venv/.installed-dev
 
 pytest: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+# Tests the Ray engine on both ends of pyproject.toml's bounds. No other test starts a Ray before
+# that Ray has been seen to contact nothing outside the machine.
+test-ray-versions: .venv/.installed-dev .ray-versions/oldest .ray-versions/newest
+	set -e; for end in oldest newest; do \
+		export PYTHONPATH="$(CURDIR)/.ray-versions/$$end"; \
+		$(BIN)/python -c 'import ray; print("Ray", ray.__version__)'; \
+		$(BIN)/pytest -q -x -m ray tests/engines -k no_outside_contact; \
+		$(BIN)/pytest -q -m ray tests/engines -k 'not no_outside_contact'; \
+	done
+
+# Ray alone is installed here. Its dependencies are those in .venv.
+.ray-versions/%: pyproject.toml | $(BIN)/python
+	rm -rf $@ $@.partial
+	$(BIN)/python -m pip install --quiet --no-deps --target $@.partial '$(RAY_$*)'
+	mv $@.partial $@
 
 # Pins what is installed now. Upgrade inside .venv first.
 constraints:

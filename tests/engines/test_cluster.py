@@ -29,6 +29,7 @@ with start_ray(num_cpus=1, dashboard_on_demand=True) as cluster:
         status = urllib.request.urlopen(cluster.dashboard + "/api/jobs/").status
     except urllib.error.HTTPError as error:
         status = error.code
+        assert status != 502, error.read()
     while "config read" not in pathlib.Path(os.environ["RECORDER_FILE"]).read_text():
         time.sleep(0.1)
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]

@@ -27,6 +27,8 @@ _SAFE_ENVIRONMENT = {
     # Despite its name, this is what makes a node's address loopback unless one is given.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+# The dashboard's nine modules can take more than Ray's 30 seconds to start beside a busy sweep.
+_DASHBOARD_DEFAULTS = {"RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "120"}
 _REQUEST_SECONDS = 30
 
 
@@ -94,7 +96,7 @@ def confined(group: ProcessGroup) -> Iterator[None]:
 
     def start(command: list[str], env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
         if any(Path(word).name == "dashboard.py" for word in command):
-            env = {**env, **_api_server_environment()}
+            env = {**_DASHBOARD_DEFAULTS, **env, **_api_server_environment()}
         # With the agents' one fixed port, a second Ray on this machine would send its jobs and its
         # token to the agent of the first.
         command = [re.sub(r"(listen.port)=\d+", r"\1=0", word) for word in command]

@@ -4,13 +4,15 @@ The dashboard is a dozen Python processes, which cost a short sweep more than it
 """
 
 import contextlib
-import logging
 import select
 import socket
 import threading
 from collections.abc import Callable
 
 _PORTS = (*range(8265, 8315), 0)
+_CHUNK_BYTES = 1 << 16
+_REQUEST_SECONDS = 5
+_PLAIN_TEXT = "Content-Type: text/plain; charset=utf-8"
 
 
 class DashboardProxy:
@@ -39,17 +41,28 @@ class DashboardProxy:
 
     def _accept(self) -> None:
         target = None
-        try:
+        with contextlib.suppress(OSError):  # The listener has been closed.
             while True:
                 client = self._listener.accept()[0]
-                with self._starting:
-                    if self._listener.fileno() < 0:
-                        return
-                    target = target or self._start()
-                threading.Thread(target=_relay, args=(client, target), daemon=True).start()
-        except Exception as error:
-            logging.getLogger("tuner").debug("The dashboard's port is closed: %s", error)
-            self._listener.close()
+                try:
+                    with self._starting:
+                        if self._listener.fileno() < 0:
+                            return
+                        target = target or self._start()
+                except Exception as error:
+                    _report_failure(client, error)
+                else:
+                    threading.Thread(target=_relay, args=(client, target), daemon=True).start()
+
+
+def _report_failure(client: socket.socket, error: Exception) -> None:
+    """Answers with the last line of the error. The rest is a log, and the client has no token."""
+    cause = str(error).strip().rpartition("\n")[2]
+    text = f"Ray's dashboard did not start. Reload to try again.\n{cause}\n"
+    with client, contextlib.suppress(OSError):
+        client.settimeout(_REQUEST_SECONDS)
+        client.recv(_CHUNK_BYTES)  # Closing with the request unread would discard the answer.
+        client.sendall(f"HTTP/1.0 502 Bad Gateway\r\n{_PLAIN_TEXT}\r\n\r\n{text}".encode())
 
 
 def _relay(client: socket.socket, target: str) -> None:
@@ -63,6 +76,6 @@ def _relay(client: socket.socket, target: str) -> None:
         while True:
             for descriptor, _ in poll.poll():
                 source, sink = ends[descriptor]
-                if not (chunk := source.recv(1 << 16)):
+                if not (chunk := source.recv(_CHUNK_BYTES)):
                     return
                 sink.sendall(chunk)
