@@ -100,12 +100,17 @@ def resume(
 
 def run(source: Source, *, overrides: Mapping[str, Any] | None = None, **keys: Any) -> Trial:
     """Run one trial in this process, without an engine, and return it with its `history`."""
+    return run_with_sweep(source, {**(overrides or {}), **keys})[0]
+
+
+def run_with_sweep(source: Source, overrides: Mapping[str, Any]) -> tuple[Trial, config.Sweep]:
+    """Do as `run` does, and also return the sweep that was loaded."""
     from tuner.driver import single_trial
 
     display = choose_progress(shown=True)
-    plan = _load(source, {**(overrides or {}), **keys}, display)
+    plan = _load(source, overrides, display)
     inputs = SweepInputs.prepare(plan, display.note)
-    return single_trial.run_trial(inputs, single_trial.default_params(plan), display.note)
+    return single_trial.run_trial(inputs, single_trial.default_params(plan), display.note), plan
 
 
 def load(directory: Directory = None) -> Result:

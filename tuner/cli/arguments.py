@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -48,12 +49,29 @@ def remark(text: str) -> None:
 @contextlib.contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Give a path to write to, so that `path` comes into being whole or not at all."""
-    if path.exists():
+    with _creating(path, taken=path.exists()), whole_file(path) as partial:
+        yield partial
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Give a folder to fill, whose content reaches `path` whole or not at all."""
+    taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
+    with _creating(path, taken=taken):
+        path.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path, prefix=".partial-") as partial:
+            yield Path(partial)
+            for entry in Path(partial).iterdir():
+                entry.rename(path / entry.name)
+
+
+@contextlib.contextmanager
+def _creating(path: Path, *, taken: bool) -> Iterator[None]:
+    if taken:
         raise InputError(f"{path} exists already. Choose another name, or remove it.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with whole_file(path) as partial:
-            yield partial
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
 

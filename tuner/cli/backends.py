@@ -1,7 +1,10 @@
 """The two backends of the commands: sweep folders on this machine, and a server."""
 
+import functools
 import shlex
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -56,6 +59,11 @@ class LocalBackend:
     def weights(self, given: str | None) -> bytes:
         return export.weights(self.result(given))
 
+    def files(self, given: str | None, top: int | None) -> dict[str, Callable[[Path], object]]:
+        """Return, for each of the winner's files, a function that writes it to a path."""
+        found = export.files(self.result(given), top)
+        return {name: functools.partial(shutil.copy, path) for name, path in found.items()}
+
     def stop(self, given: str | None) -> None:
         folder = store.find(given)
         _say_stopped(str(folder), "", store.request_stop(folder))
@@ -87,6 +95,16 @@ class RemoteBackend:
 
     def weights(self, given: str | None) -> bytes:
         return self._client.weights(self._client.name(given))
+
+    def files(self, given: str | None, top: int | None) -> dict[str, Callable[[Path], object]]:
+        from tuner.service.uploads import relative
+
+        name = self._client.name(given)
+        download = functools.partial(self._client.download, name, top)
+        return {
+            str(relative(path)): functools.partial(download, path)
+            for path in self._client.files(name, top)
+        }
 
     def stop(self, given: str | None) -> None:
         status = self._client.status(self._client.name(given))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tuner.cli.arguments import Directory, Server, new_file, remark, say, write_new
+from tuner.cli.arguments import Directory, Server, new_file, new_folder, remark, say, write_new
 from tuner.cli.backends import backend
 from tuner.reporting import export as exporting
 from tuner.reporting import tables
@@ -64,14 +64,22 @@ def export(
     top: Annotated[int | None, typer.Option(min=1, help="Give a list of the best few.")] = None,
     form: Annotated[Literal["yaml", "json", "args"], typer.Option("--format")] = "yaml",
     weights: Annotated[Path | None, typer.Option(help="Write the winner's weights (.npz).")] = None,
+    files: Annotated[Path | None, typer.Option(help="Copy the winner's files here.")] = None,
     optuna: Annotated[Path | None, typer.Option(help="Write an Optuna journal file.")] = None,
     server: Server = None,
 ) -> None:
-    """Give the best configuration as a sweep file, or write its weights."""
+    """Give the best configuration as a sweep file, or write its weights or files."""
     where = backend(server)
     if weights:
         write_new(weights, where.weights(directory))
         remark(f"Wrote {weights}. Read it with numpy.load.")
+    if files:
+        writers = where.files(directory, top)
+        with new_folder(files) as partial:
+            for name, write in writers.items():
+                (partial / name).parent.mkdir(parents=True, exist_ok=True)
+                write(partial / name)
+        remark(f"Wrote {len(writers)} file{'s' * (len(writers) > 1)} to {files}.")
     if optuna:
         from tuner.search.optuna_export import write_journal
 
@@ -79,5 +87,5 @@ def export(
             result = where.result(directory, histories=True)
             write_journal(result.sweep, result.records, partial)
         remark(f"Wrote {optuna}. Open it with: optuna-dashboard {optuna}")
-    if not (weights or optuna):
+    if not (weights or files or optuna):
         sys.stdout.write(exporting.export(where.result(directory), top, form))

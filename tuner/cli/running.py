@@ -92,13 +92,14 @@ def run(
     form: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Run one trial in this process."""
-    trial = api.run(file, overrides=parse_assignments(assignments or []))
+    trial, plan = api.run_with_sweep(file, parse_assignments(assignments or []))
     if form == "json":
         say(json.dumps(trial.record(history=True)))
     else:
         params = ", ".join(f"{name}={value}" for name, value in trial.params.items())
         outcome = f"value {trial.value}" if trial.state == "complete" else trial.reason
-        say(f"{tables.curve(trial)}\n\n{params}\n{trial.state}: {outcome}")
+        names = [name for o in plan.objectives for name in (o.name, o.step) if name]
+        say(f"{tables.curve(trial, names)}\n\n{params}\n{trial.state}: {outcome}")
     if trial.path:
         remark(f"Its files are in {trial.path}")
     if trial.state != "complete":

@@ -62,6 +62,7 @@ def load(
 
     names_files = check_data(document, specs[0].data, folder)
     built_in = all(re.fullmatch(r"\w+", str(one)) for one in compared or [settings.trainable or ""])
+    names_files |= bool(usercode.modules_named([settings.parameters, settings.data], folder))
     given = None if isinstance(settings.trainable, str | list | None) else settings.trainable
     dumped = [objective.model_dump(exclude_none=True) for objective in objectives]
     resolved = {

@@ -12,7 +12,7 @@ from tuner.config.document import Document
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
 from tuner.config.space import Flat, Space
-from tuner.usercode import Target
+from tuner.usercode import Target, modules_named
 
 MAX_GRID = 100_000
 
@@ -66,7 +66,7 @@ class Sweep:
     def start_from(self) -> list[Flat]:
         return list(self.settings.start_from or ())
 
-    @property
+    @cached_property
     def targets(self) -> list[Target]:
         return targets_of(self.settings, self.folder, self.trainable)
 
@@ -76,6 +76,7 @@ def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Targ
     objectives = settings.metrics or ([settings.metric] if settings.metric else [])
     names = tuple(objective.name for objective in objectives if objective.name)
     command = tuple(settings.command) if settings.command else None
+    modules = modules_named([settings.parameters, settings.data], folder)
     trainable = given or settings.trainable
     return [
         Target(
@@ -89,6 +90,7 @@ def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Targ
             inputs=tuple(settings.inputs or ()),
             isolate=settings.isolate,
             resumable=settings.resumable,
+            modules=modules,
         )
         for one in (trainable if isinstance(trainable, list) else [trainable])
     ]

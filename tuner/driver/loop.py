@@ -23,6 +23,8 @@ from tuner.worker import messages
 
 SAVE_SECONDS = 10
 """How long a stop waits for running passes to end, so that their runs can save."""
+_RESUMABLE_SAVE_SECONDS = 25
+"""A resumable program is given 20 seconds after SIGTERM."""
 _WAIT_SECONDS = 0.1
 _RECOUNT_SECONDS = 2
 
@@ -77,7 +79,8 @@ class Driver:
         for run in list(self._pool.holder):
             self._pool.tell_holder(messages.Release(run, save=True))
         self._carry_out_decisions()
-        give_up = time.monotonic() + SAVE_SECONDS
+        patience = _RESUMABLE_SAVE_SECONDS if self.study.sweep.settings.resumable else SAVE_SECONDS
+        give_up = time.monotonic() + patience
         while self._pool.holder and time.monotonic() < give_up:
             written = self._files.staged_bytes()
             self._take_reports(_WAIT_SECONDS)

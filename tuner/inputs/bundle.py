@@ -15,6 +15,7 @@ from tuner import store, usercode
 from tuner.config import Sweep
 from tuner.config.data import located
 from tuner.errors import InputError
+from tuner.usercode.input_links import find_inputs
 from tuner.usercode.workspace import is_installed
 
 MAX_FILES = 20_000
@@ -32,9 +33,10 @@ class Bundle:
 
     @classmethod
     def of(cls, sweep: Sweep, max_bytes: int) -> "Bundle":
-        """The folders of the user's code, without what they ignore, and all that `data` names."""
+        """The folders of the user's code, without what they ignore, and all of `data` and `inputs`."""
         declared = sweep.specs[0].data
         data = [_plain(p) for p in located(sweep.settings.data, declared, sweep.folder)[1].values()]
+        data += [sweep.folder / path for path in find_inputs(sweep.folder, sweep.targets[0].inputs)]
         code = _outermost(_code_folders(sweep))
         files, size = set(), 0
         for place, filtered in [*((p, True) for p in code), *((p, False) for p in data)]:
@@ -78,7 +80,7 @@ class Bundle:
 
 def _code_folders(sweep: Sweep) -> Iterator[Path]:
     for target in sweep.targets:
-        if not usercode.is_built_in(target):
+        if usercode.has_own_code(target):
             yield sweep.folder
             files = usercode.source_files(target)
             module = inspect.getmodule(target.trainable) if callable(target.trainable) else None

@@ -28,7 +28,7 @@ class CodeUpload:
     @classmethod
     def pack(cls, sweep: Sweep, archive: Path, note: Callable[[str], None]) -> "CodeUpload | None":
         """Write `archive`, unless there is nothing to send or too much."""
-        if all(map(usercode.is_built_in, sweep.targets)):
+        if not any(map(usercode.has_own_code, sweep.targets)):
             return None
         # Data that a `Spec` declares is read by the driver, and goes through the object store.
         if sweep.specs[0].data:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
+from tuner.folders import own_files
 from tuner.records import Trial, run_id
 from tuner.result import Result
 from tuner.usercode.commands import program_arguments
@@ -23,6 +24,8 @@ _CARRIED = (
 
 def chosen(result: Result, top: int | None = None) -> list[Trial]:
     """The best `top`; by default the winner, or the whole front of several objectives."""
+    if not result.sweep.objective.name:
+        raise TunerError(f"{result.stored.folder} has no `metric`, so no trial is the best.")
     if result.best is None:
         raise TunerError(f"{result.stored.folder} has no complete trial, so nothing to export.")
     if top:
@@ -52,8 +55,8 @@ def export(result: Result, top: int | None = None, form: str = "yaml") -> str:
     trials = chosen(result, top)
     if form == "args":
         return "".join(shlex.join(_arguments(result, trial)) + "\n" for trial in trials)
-    files = [as_sweep_file(result, trial) for trial in trials]
-    content = files if top or result.sweep.objectives[1:] else files[0]
+    exported = [as_sweep_file(result, trial) for trial in trials]
+    content = exported if top or result.sweep.objectives[1:] else exported[0]
     return json.dumps(content, indent=2) + "\n" if form == "json" else to_yaml(content)
 
 
@@ -73,7 +76,8 @@ def weights(result: Result) -> bytes:
     if not arrays:
         none_kept = result.sweep.settings.keep_checkpoints == 0
         why = "keep_checkpoints is 0" if none_kept else "its trainable saved none, or they are gone"
-        raise InputError(f"{folder} has no weights for trial {winner.number}: {why}.")
+        instead = " Its files come from --files." if winner.path else ""
+        raise InputError(f"{folder} has no weights for trial {winner.number}: {why}.{instead}")
     buffer = io.BytesIO()
     # `np.savez` would mistake an array called `file` for its own argument.
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -81,6 +85,26 @@ def weights(result: Result) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def files(result: Result, top: int | None = None) -> dict[str, Path]:
+    """Return the files that the winner wrote, by their names in an export.
+
+    With `top` or several objectives, each trial's files are under trial-N/.
+    """
+    trials, several = chosen(result, top), top or result.sweep.objectives[1:]
+    found = {}
+    for trial in trials:
+        for path in own_files(trial.path) if trial.path else ():
+            name = path.relative_to(trial.path or "").as_posix()
+            found[f"trial-{trial.number}/{name}" if several else name] = path
+    if not found:
+        raise InputError(
+            f"{result.stored.folder} has no files of trial {trials[0].number}. A run keeps what it "
+            "writes to ${trial_dir}, or with `workdir: trial` to its working directory. A "
+            "learner's weights come from --weights."
+        )
+    return found
 
 
 def _arguments(result: Result, trial: Trial) -> list[str]:

@@ -32,6 +32,8 @@ def describe(result: Result, server_flag: str = "") -> str:
     steps = []
     if result.best and result.status != "running" and result.stored.folder.best.exists():
         steps.append(f"Best configuration: {result.stored.folder}/best.yaml")
+    if result.best and result.best.path and not server_flag:
+        steps.append(f"Its files: {result.stored.folder}/runs/{result.best.path.name}")
     if result.status not in ("finished", "running"):
         steps.append(f"To go on: tuner resume {where}")
     elif result.best and result.status == "finished":

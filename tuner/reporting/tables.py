@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tuner.records import Trial, scalars
@@ -12,6 +12,7 @@ from tuner.reporting.summary import number
 from tuner.result import Result
 
 _WIDEST_CELL = 90
+_MAX_OTHER_METRICS = 8
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -73,10 +74,13 @@ def trials(result: Result, form: str, *, history: bool = False) -> str:
     return text.getvalue()
 
 
-def curve(trial: Trial) -> str:
-    """One trial's passes, without diagnostics, whose names have a slash."""
+def curve(trial: Trial, objectives: Collection[str]) -> str:
+    """Return one trial's passes. Of many metrics it shows the objectives, and the first others."""
     header, rows = _history([trial])
-    shown = [at for at, name in enumerate(header) if at and ("/" not in name or len(header) < 9)]
+    # Names with a slash are diagnostics.
+    others = [n for n in header[2:] if n not in objectives and ("/" not in n or len(header) < 9)]
+    wanted = {*objectives, *others[:_MAX_OTHER_METRICS]}
+    shown = [at for at, name in enumerate(header) if at == 1 or (at and name in wanted)]
     return text_table([header[at] for at in shown], [[row[at] for at in shown] for row in rows])
 
 

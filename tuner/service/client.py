@@ -1,7 +1,9 @@
 """The HTTP API, as the commands use it with `--server`."""
 
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -87,20 +89,47 @@ class Client:
     def weights(self, name: str) -> bytes:
         return self._on("GET", name, "/weights").content
 
+    def files(self, name: str, top: int | None) -> list[str]:
+        return list(self._on("GET", name, "/files", top=top).json())
+
+    def download(self, name: str, top: int | None, path: str, target: Path) -> None:
+        """Write one of `files` to `target`, piece by piece."""
+        query = {"path": path, **({"top": top} if top else {})}
+        address, plain = self._address(name, "/file"), {"Accept-Encoding": "identity"}
+        with (
+            self._answered(),
+            self._http.stream("GET", address, params=query, headers=plain) as answer,
+            target.open("wb") as file,
+        ):
+            if answer.is_error:
+                answer.read()
+            for piece in self._checked(answer).iter_bytes(1 << 20):
+                file.write(piece)
+
     def records(self, name: str, offset: int) -> bytes:
         return self._on("GET", name, "/records", offset=offset).content
 
     def _on(self, method: str, name: str, route: str, **query: Any) -> httpx.Response:
+        given = {key: value for key, value in query.items() if value is not None}
+        return self._call(method, self._address(name, route), params=given)
+
+    def _address(self, name: str, route: str) -> str:
         if "/" in name or not name.strip("."):
             raise InputError(f"With --server, give a sweep's name, not the path {name}.")
-        given = {key: value for key, value in query.items() if value is not None}
-        return self._call(method, f"/api/sweeps/{quote(name, safe='')}{route}", params=given)
+        return f"/api/sweeps/{quote(name, safe='')}{route}"
 
     def _call(self, method: str, path: str, **request: Any) -> httpx.Response:
+        with self._answered():
+            return self._checked(self._http.request(method, path, **request))
+
+    @contextlib.contextmanager
+    def _answered(self) -> Iterator[None]:
         try:
-            answer = self._http.request(method, path, **request)
+            yield
         except httpx.HTTPError as error:
             raise Unanswered(f"No answer from {self.url}: {error or 'it timed out'}.") from None
+
+    def _checked(self, answer: httpx.Response) -> httpx.Response:
         code = answer.status_code
         if code in (502, 503, 504):  # a proxy, while the server is down
             raise Unanswered(f"No answer from {self.url}: {code} {answer.reason_phrase}.")

@@ -3,16 +3,17 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Form, Query, UploadFile
-from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 
 from tuner import store
+from tuner.errors import InputError
 from tuner.reporting import export, logs, tables
 from tuner.service.models import Problem, SweepStatus, TrialRecord
 from tuner.service.scheduler import Scheduler
 from tuner.service.submissions import Submission
 from tuner.service.views import Views
 
-_MOST = 10**9
+_MAX_COUNT = 10**9
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     code: {"model": Problem, "description": meaning}
     for code, meaning in {
@@ -23,6 +24,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
         413: "Past a size limit.",
     }.items()
 }
+Top = Annotated[int | None, Query(ge=1, le=_MAX_COUNT)]
 _TYPES = {"json": "application/json", "yaml": "application/yaml", "csv": "text/csv"}
 
 
@@ -35,7 +37,7 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
         sweep: UploadFile,
         files: UploadFile | None = None,
         folder: Annotated[str, Form(description="Where paths start, inside `files`.")] = ".",
-        workers: Annotated[int | None, Form(ge=1, le=_MOST)] = None,
+        workers: Annotated[int | None, Form(ge=1, le=_MAX_COUNT)] = None,
         origin: Annotated[str | None, Form(description="`folder` on your machine.")] = None,
     ) -> SweepStatus:
         """Queue the sweep file `sweep`, with its code and data in the zip archive `files`."""
@@ -64,8 +66,8 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
     @router.post("/{name}/resume")
     def resume(
         sweep: Named,
-        trials: Annotated[int | None, Query(ge=1, le=_MOST)] = None,
-        workers: Annotated[int | None, Query(ge=1, le=_MOST)] = None,
+        trials: Annotated[int | None, Query(ge=1, le=_MAX_COUNT)] = None,
+        workers: Annotated[int | None, Query(ge=1, le=_MAX_COUNT)] = None,
     ) -> SweepStatus:
         """Queue it again, to finish it or to extend it to `trials` in all."""
         if trials and (folder := scheduler.home.folder(sweep.name)).holds_sweep():
@@ -88,7 +90,7 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
     @router.get("/{name}/best")
     def best(
         sweep: Named,
-        top: Annotated[int | None, Query(ge=1, le=_MOST)] = None,
+        top: Top = None,
         format: Literal["json", "yaml", "args"] = "json",
     ) -> Response:
         """The best configuration as a sweep file. A list with `top` or several objectives."""
@@ -99,6 +101,18 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
     def weights(sweep: Named) -> Response:
         """The winner's, as an .npz archive."""
         return Response(export.weights(views.result(sweep)), media_type="application/zip")
+
+    @router.get("/{name}/files")
+    def files(sweep: Named, top: Top = None) -> list[str]:
+        """The names of the files that the winner wrote, or with `top` the best few."""
+        return list(export.files(views.result(sweep), top))
+
+    @router.get("/{name}/file", response_class=FileResponse)
+    def file(sweep: Named, path: str, top: Top = None) -> FileResponse:
+        """One of those files."""
+        if (found := export.files(views.result(sweep), top).get(path)) is None:
+            raise InputError(f"The winner of {sweep.name} has no file {path}.")
+        return FileResponse(found, media_type="application/octet-stream", filename=found.name)
 
     @router.get("/{name}/report", response_class=HTMLResponse)
     def report(sweep: Named) -> HTMLResponse:

@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
+from tuner.folders import own_files
 from tuner.store.writer import Writer
 
 _STAGING = ".staging-"
@@ -145,7 +146,7 @@ class RunFiles:
     def listing(self, name: str) -> dict[str, int]:
         """Return the permissions of each file at or under `name`."""
         root = self._inside(name)
-        files = [root] if root.is_file() else filter(Path.is_file, root.rglob("*"))
+        files = [root] if root.is_file() else own_files(root)
         return {self._name(file): file.stat().st_mode & 0o777 for file in files}
 
     def _index_checkpoints(self) -> None:

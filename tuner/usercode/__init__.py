@@ -2,7 +2,10 @@
 
 import functools
 import pickle
+import re
+import sys
 from pathlib import Path
+from typing import Any
 
 import trainables
 from trainables import Spec
@@ -14,7 +17,7 @@ from tuner.usercode.programs import ProgramLearner
 from tuner.usercode.target import Packed, Target
 from tuner.usercode.workspace import Workspace
 
-__all__ = ["Target", "is_built_in", "resolve", "source_files"]
+__all__ = ["Target", "has_own_code", "is_built_in", "modules_named", "resolve", "source_files"]
 
 _imported: dict[tuple[Path, str], list[Path]] = {}
 
@@ -27,6 +30,8 @@ def resolve(target: Target) -> Spec:
         name = Path(target.program or next(iter(command.files()), "command")).stem
         return Spec(name, learner=functools.partial(ProgramLearner, target, command, inputs))
     if is_built_in(target):
+        if target.modules and str(target.folder) not in sys.path:
+            sys.path.append(str(target.folder))
         return trainables.spec(str(found))
     if isinstance(found, str):
         loaded, workspace = find(found, target.folder)
@@ -45,10 +50,22 @@ def source_files(target: Target) -> list[Path]:
     if target.trainable is None:
         return Command(target).files()
     if not isinstance(target.trainable, str) or is_built_in(target):
-        return []
+        return [target.folder / name for name in target.modules]
     if (target.folder, target.trainable) not in _imported:
         resolve(target)
     return _imported[target.folder, target.trainable]
+
+
+def modules_named(values: Any, folder: Path) -> tuple[str, ...]:
+    """Return the files in `folder` of the modules that texts such as "myenv:My-v0" name."""
+    names = dict.fromkeys(re.findall(r"['\"](\w+)[\w.]*:\w", repr(values)))
+    files = (file for name in names for file in (f"{name}.py", f"{name}/__init__.py"))
+    return tuple(file for file in files if (folder / file).is_file())
+
+
+def has_own_code(target: Target) -> bool:
+    """Say whether `target` runs any file of the user's, which workers then need."""
+    return bool(target.modules) or not is_built_in(target)
 
 
 def is_built_in(target: Target) -> bool:

@@ -44,6 +44,8 @@ class Target:
     """Each run of a function gets a new process."""
     resumable: bool = False
     """The code goes on from what it finds in its run's folder."""
+    modules: tuple[str, ...] = ()
+    """The files in `folder` of the modules that parameters name, as in `env: myenv:My-v0`."""
     variables: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """What `${envvar:NAME}` meant where the sweep started. Filled in by pickling."""
 

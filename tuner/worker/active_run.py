@@ -38,8 +38,15 @@ class ActiveRun:
     def may_step(self) -> bool:
         return self.tracker.step < self.until
 
-    def begin(self, *, loaded: bool) -> None:
-        """Start tracking, after the rows that a loaded checkpoint covers or else from the start."""
+    def begin(self, *, loaded: bool, resumes_after: int | None = None) -> None:
+        """Start tracking, after the rows that a loaded checkpoint covers or else from the start.
+
+        `resumes_after` is the pass that the code's own checkpoint belongs to, if that is known.
+        """
+        if resumes_after is not None:
+            self._track([row for row in self.order.history if row["pass"] <= resumes_after])
+            self.tracker.passes = resumes_after
+            return
         self._track(self.order.history if loaded else ())
         self.saved_rows = len(self.order.history) if loaded else -1
         self._unplaced = () if self.order.checkpoint else self.order.history

@@ -53,8 +53,14 @@ class CohortRunner:
         loaded = bool(first.checkpoint) and self._load()
         if not loaded:
             self._build()
+        assert self._cohort
+        own = (
+            None
+            if loaded or not self._target.resumable
+            else lifecycle.checkpoint_pass(self._cohort)
+        )
         for run in self.runs:
-            run.begin(loaded=loaded)
+            run.begin(loaded=loaded, resumes_after=own)
         if not loaded:
             with self._learner_at_work() as cohort:
                 starts = cohort.start() or [None] * len(self.runs)

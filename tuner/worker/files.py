@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tuner.folders import own_files
 from tuner.worker.messages import FileRequest, WorkerSetup
 
 PIECE_BYTES = 8 << 20
@@ -63,7 +64,10 @@ class SharedFiles:
 
     def close_folder(self, folder: Path) -> bool:
         """Be done with a run's folder, and say whether the run left any file in it."""
-        if any(not path.is_symlink() and path.is_file() for path in folder.rglob("*")):
+        with contextlib.suppress(OSError):
+            folder.rmdir()  # Most runs write nothing.
+            return False
+        if any(own_files(folder)):
             return True
         shutil.rmtree(folder, ignore_errors=True)
         return False
@@ -154,10 +158,9 @@ def files_for(setup: WorkerSetup, ask: Callable[[FileRequest], Any]) -> SharedFi
 
 
 def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
-    """Return the size and time of each file in `folder`, without the inputs that are linked in."""
-    stamps, real = {}, folder.resolve()
-    for path in folder.rglob("*"):
+    """Return the size and time of each file in `folder`."""
+    stamps = {}
+    for path in own_files(folder):
         with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and path.resolve().is_relative_to(real):
-                stamps[path] = (status := path.stat()).st_size, status.st_mtime_ns
+            stamps[path] = (status := path.stat()).st_size, status.st_mtime_ns
     return stamps

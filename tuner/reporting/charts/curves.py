@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tuner.config import Objective
-from tuner.records import Trial
+from tuner.records import Record, Trial
 from tuner.reporting.charts import model
 from tuner.reporting.charts.scales import padded, sample, wants_log
 from tuner.reporting.charts.view import View
@@ -27,7 +27,7 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     picked = {
         title: (trial, curve)
         for title, trial in _picked(view, drawn).items()
-        if (curve := _curve(trial, name, _POINTS))
+        if (curve := _curve(trial, objective, _POINTS))
     }
     if not picked:
         return None
@@ -38,7 +38,7 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     for colour, (title, (trial, curve)) in zip(itertools.cycle(model.SERIES), picked.items()):
         first = trial is view.result.best
         lines.append(model.Line(title, *_joined([curve]), colour, 2.6 if first else 1.6))
-        if (first or compared) and (band := _band(view, trial, name, colour, compared)):
+        if (first or compared) and (band := _band(view, trial, objective, colour, compared)):
             bands.append(band)
     shown = [value for _, curve in picked.values() for _, value in curve]
     shown += [value for band in bands for value in (*band.low, *band.high)]
@@ -48,7 +48,7 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     backdrop = []
     for title, colour, diverged in (("others", model.FAINT, False), ("diverged", "#eba9a6", True)):
         own = [t for t in others if (t.state == "diverged") == diverged]
-        if curves := [_curve(trial, name, _BACKDROP_POINTS) for trial in own]:
+        if curves := [_curve(trial, objective, _BACKDROP_POINTS) for trial in own]:
             backdrop.append(model.Line(title, *_joined(curves), colour, 0.7, backdrop=True))
 
     caption = "Each learner's best trial." if compared else "The best trials, on the search's seed."
@@ -61,7 +61,9 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     passes = [at for _, curve in picked.values() for at, _ in curve]
     return model.Chart(
         "Tuned learners" if compared else "Learning curves",
-        model.Axis("pass", limits=padded(min(passes), max(passes), False, 0.01)),
+        model.Axis(
+            label(objective.step or "pass"), limits=padded(min(passes), max(passes), False, 0.01)
+        ),
         # The frame fits the best trials. Those that blow up leave it.
         model.Axis(label(name), log, padded(min(shown), max(shown), log, 0.08)),
         [*backdrop, *bands, *reversed(lines)],
@@ -85,8 +87,9 @@ def _unless_complete(trial: Trial) -> str:
     return "" if trial.state == "complete" else f" ({trial.state})"
 
 
-def _curve(trial: Trial, name: str, most: int | None = None) -> Curve:
-    points = [(row["pass"], row[name]) for row in trial.history if is_number(row.get(name))]
+def _curve(trial: Record, objective: Objective, most: int | None = None) -> Curve:
+    name, axis = objective.name, objective.step or "pass"
+    points = [(row[axis], row[name]) for row in trial.history if is_number(row.get(name))]
     return _thinned(points, most) if most else points
 
 
@@ -100,7 +103,9 @@ def _joined(curves: Sequence[Curve]) -> tuple[list[float | None], list[float | N
     return [at for at, _ in points], [value for _, value in points]
 
 
-def _band(view: View, trial: Trial, name: str, colour: str, compared: bool) -> model.Band | None:
+def _band(
+    view: View, trial: Trial, objective: Objective, colour: str, compared: bool
+) -> model.Band | None:
     """From the lowest to the highest of the confirmation's runs, at each pass."""
     confirmation = view.result.confirmation
     candidates = [confirmation.final, *confirmation.candidates] if confirmation else []
@@ -108,7 +113,7 @@ def _band(view: View, trial: Trial, name: str, colour: str, compared: bool) -> m
     values: dict[float, list[float]] = defaultdict(list)
     complete = [run for run in runs if run.state == "complete"]
     for run in complete:
-        for at, value in _curve(run, name):
+        for at, value in _curve(run, objective):
             values[at].append(value)
     lows = _thinned(sorted((at, min(v)) for at, v in values.items() if v[1:]), _POINTS)
     if not lows:

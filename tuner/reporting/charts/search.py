@@ -17,7 +17,8 @@ def best_so_far(view: View) -> model.Chart | None:
     if len(result.ranking) < 2:
         return None
     in_passes = any(trial.passes > 1 for trial in result.records)
-    costs = itertools.accumulate(t.passes if in_passes else 1 for t in result.records)
+    axis = view.sweep.objective.step
+    costs = itertools.accumulate(t.step if in_passes else 1 for t in result.records)
     spent = dict(zip((trial.number for trial in result.records), costs, strict=True))
     total, loss = max(spent.values()), view.sweep.objective.loss
 
@@ -35,7 +36,10 @@ def best_so_far(view: View) -> model.Chart | None:
     dots = view.dots(result.ranking, lambda t: spent[t.number], y, most=_DOTS, scale=0.7)
     return model.Chart(
         "Best so far",
-        model.Axis("passes spent" if in_passes else "trials", limits=padded(0, total, False, 0.02)),
+        model.Axis(
+            f"{label(axis or 'passes')} spent" if in_passes else "trials",
+            limits=padded(0, total, False, 0.02),
+        ),
         values.axis(0.08),
         [line, *dots],
         "Complete trials in the order they began. Every trial counts towards the budget."

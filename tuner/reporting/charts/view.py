@@ -8,7 +8,7 @@ from tuner.config.space import Dimension, Flat
 from tuner.records import State, Trial
 from tuner.reporting.charts import model
 from tuner.reporting.charts.scales import ParameterScale, ValueScale, sample
-from tuner.reporting.charts.words import label, number
+from tuner.reporting.charts.words import label
 from tuner.result import Result
 from tuner.search.ranking import losses
 
@@ -99,7 +99,7 @@ class View:
     def note(self, trial: Trial) -> str:
         """What the pointer shows."""
         flat, stopped = self.flats[trial.number], trial.state != "complete"
-        when = f" at pass {number(trial.passes)}" if stopped else ""
+        when = f" at {self.sweep.objective.step or 'pass'} {trial.step:.12g}" if stopped else ""
         values = zip(self.sweep.objectives, trial.values or (), strict=False)
         lines = [(objective.name, value) for objective, value in values]
         lines += [(name, flat[name]) for name in self._searched if name in flat]
