@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tuner.records import Run, Trial
     from tuner.report_line import report
     from tuner.result import Result
+    from tuner.steering import add, change, retry, stop
     from tuner.study.ask_tell import Study
 
 __all__ = [
@@ -24,16 +25,21 @@ __all__ = [
     "Study",
     "Trial",
     "TunerError",
+    "add",
+    "change",
     "load",
     "report",
     "resume",
+    "retry",
     "run",
+    "stop",
     "sweep",
 ]
 
 _HOMES = {
     **dict.fromkeys(("load", "resume", "run", "sweep"), "api"),
     **dict.fromkeys(("InputError", "Interrupted", "TunerError"), "errors"),
+    **dict.fromkeys(("add", "change", "retry", "stop"), "steering"),
     "Result": "result",
     "Study": "study.ask_tell",
     **dict.fromkeys(("Run", "Trial"), "records"),

@@ -70,9 +70,11 @@ def resume(
     """
     from tuner.driver.session import EngineOptions
     from tuner.inputs import provenance
+    from tuner.study.steering import Steering
 
     display = choose_progress(progress)
     with store.Writer(store.find(directory)) as writer:
+        Steering(writer).serve()  # Commands whose sender was killed may give it more to do.
         state, last = writer.state, writer.state.session or events.SessionStarted(0)
         engine = engine or (None if address else last.engine) or "ray"
         options = EngineOptions(engine, workers or last.workers, address, dashboard)

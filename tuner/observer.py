@@ -21,6 +21,9 @@ class Observer:
     def ended(self, record: Trial | Run) -> None:
         """A trial, or a run outside the search, has its outcome."""
 
+    def steered(self, text: str) -> None:
+        """A command has changed the budget, the space or the trials, as `text` says."""
+
     def note(self, message: str) -> None:
         """The user should read this now."""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuner.config import Sweep
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
+from tuner.search.advice import Advice
 from tuner.store import SweepState
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ class Result:
 
     @property
     def sweep(self) -> Sweep:
-        return self.stored.sweep
+        """If its space was changed, this has one that holds the trials from before and after."""
+        return self.stored.explored
 
     @property
     def status(self) -> str:
@@ -96,7 +98,23 @@ class Result:
     @cached_property
     def advice(self) -> list[str]:
         """What the outcome says about the ranges, each time with the range to try next."""
-        return advice.advise(self.sweep, self.records, self.best)
+        return [one.text for one in self._advice]
+
+    @property
+    def advised_change(self) -> list[str]:
+        """The arguments of the `tuner change` that follows the advice. Empty if there is none."""
+        sweep, count = self.stored.sweep, len(self.records)
+        ranges = {name: axis for one in self._advice for name, axis in one.ranges.items()}
+        words = [w for one in ranges.items() for w in ("--set", advice.assignment(sweep, *one))]
+        # A whole grid's budget follows its new values by itself.
+        whole_grid = sweep.settings.method == "grid" and count >= sweep.space.grid_size(count)
+        if words and count >= (self.stored.budget or math.inf) and not whole_grid:
+            words += ["--trials", str(count + (sweep.settings.trials or count))]
+        return words
+
+    @cached_property
+    def _advice(self) -> list[Advice]:
+        return advice.advise(self.stored.sweep, self.records, self.best)
 
     @property
     def warnings(self) -> list[str]:

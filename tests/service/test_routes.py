@@ -116,4 +116,20 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     command += ["--seed", "0", "--max-examples", "15", "--phases", "coverage,fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 15" in done.stdout
+    assert "Tested: 19" in done.stdout
+
+
+def test_the_commands_steer_a_served_sweep(server, command):
+    def steer(*arguments):
+        return command(*arguments, "walks", "--server", server.url)
+
+    assert f"tuner resume walks --server {server.url}" in steer("retry", "--trial", 1)[1]
+    assert steer("stop", "--trial", 1)[1].startswith("Stopped trial 1.")
+    assert steer("change", "--workers", 3, "--set", "x={values: [0.3, 0.4]}")[0] == 0
+    assert steer("add", "--set", "x=0.4")[1].startswith("Added trial 6: x=0.4, fault=null.")
+    assert server.home.read("walks").workers == 3
+    assert "at most 8 workers" in steer("change", "--workers", 9)[2]
+    assert "would not compare" in steer("change", "--set", "metric=other")[2]
+    status = server.get("/api/sweeps/walks").json()
+    assert (status["status"], status["budget"], status["done"]) == ("interrupted", 8, 6)
+    assert server.post(f"/api/sweeps/{submit(server).json()['name']}/retry").status_code == 409

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from trainables import DataError, SettingError
-from tuner.cli import catalogue, data, inspecting, report, running, serving
+from tuner.cli import catalogue, data, inspecting, report, running, serving, steering
 from tuner.errors import InputError, TunerError
 from tuner.reporting.tables import printable
 from tuner.version import __version__
@@ -23,7 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.sweep, catalogue.check, running.run, running.resume, running.stop),
+    *(running.sweep, catalogue.check, running.run, running.resume),
+    *(steering.stop, steering.add, steering.change, steering.retry),
     *(inspecting.status, inspecting.trials, inspecting.logs, inspecting.export, report.report),
     *(catalogue.trainables, catalogue.init, serving.serve, serving.worker),
 ):

@@ -20,6 +20,7 @@ from tuner.service.models import ACTIVE, SweepStatus, status_of, summarised_stat
 
 if TYPE_CHECKING:
     from tuner.service.mirror import Mirror
+    from tuner.study.commands import Command, Receipt
 
 
 def backend(server: str | None) -> "LocalBackend | RemoteBackend":
@@ -68,6 +69,12 @@ class LocalBackend:
         folder = store.find(given)
         _say_stopped(str(folder), "", store.request_stop(folder))
 
+    def steer(self, given: str | None, command: "Command") -> None:
+        from tuner.steering import send
+
+        folder = store.find(given)
+        _say_receipt(str(folder), "", send(folder, command))
+
 
 class RemoteBackend:
     def __init__(self, url: str) -> None:
@@ -111,6 +118,10 @@ class RemoteBackend:
         self._client.stop(status.name)
         _say_stopped(status.name, self._flag, status.status in ACTIVE)
 
+    def steer(self, given: str | None, command: "Command") -> None:
+        name = self._client.name(given)
+        _say_receipt(name, self._flag, self._client.steer(name, command))
+
     def submit(self, file: str, overrides: Mapping[str, Any], workers: int | None) -> str:
         """Returns the name that the server gave it."""
         return self._client.submit(
@@ -153,6 +164,12 @@ class RemoteBackend:
         from tuner.service.mirror import Mirror
 
         return Mirror(self._client, self._client.name(given), histories=histories)
+
+
+def _say_receipt(name: str, flag: str, receipt: "Receipt") -> None:
+    say(receipt.message)
+    if receipt.needs_resume:
+        say(f"The sweep is not running. To go on: tuner resume {shlex.quote(name)}{flag}")
 
 
 def _say_stopped(name: str, flag: str, was_running: bool) -> None:

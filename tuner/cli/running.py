@@ -1,4 +1,4 @@
-"""Commands that start and stop work: sweep, resume, run and stop."""
+"""Commands that start work: sweep, resume and run."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ from tuner.cli.arguments import (
     remark,
     say,
 )
-from tuner.cli.backends import RemoteBackend, backend
+from tuner.cli.backends import RemoteBackend
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError, Interrupted
 from tuner.reporting import tables
@@ -104,11 +104,6 @@ def run(
         remark(f"Its files are in {trial.path}")
     if trial.state != "complete":
         raise typer.Exit(1)
-
-
-def stop(directory: Directory = None, server: Server = None) -> None:
-    """Stop a running sweep, so that it can be resumed."""
-    backend(server).stop(directory)
 
 
 def _served(server: str | None, detach: bool, **local_flags: object) -> RemoteBackend | None:

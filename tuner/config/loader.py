@@ -54,7 +54,7 @@ def load(
     space = read_space(document, specs, compared)
     objectives = _objectives(document, settings, specs)
     _check_objectives(document, settings, objectives)
-    _check_plan(document, settings, space, len(objectives))
+    check_plan(document, settings, space, len(objectives))
     for spec in specs:
         searched = {dimension.name for dimension in space.searched}
         for warning in spec.review(searched, [o.name for o in objectives]) if spec.review else ():
@@ -190,7 +190,7 @@ def _check_objectives(
         raise document.error(("early_terminate",), problem)
 
 
-def _check_plan(document: Document, settings: Settings, space: Space, objectives: int) -> None:
+def check_plan(document: Document, settings: Settings, space: Space, objectives: int) -> None:
     if settings.trials and settings.run_cap and settings.trials != settings.run_cap:
         raise document.error(("run_cap",), "means the same as `trials`. Keep one.")
     if objectives > 1:

@@ -45,6 +45,11 @@ def apply(document: Document, overrides: Mapping[str, Any]) -> None:
         document.flags[key] = f"--set {name}"
 
 
+def set_parameter(document: Document, name: str, value: Any) -> None:
+    """Give a parameter a value or a range, even if a top-level key has the same name."""
+    document.flags[_fix_parameter(document.content, ("parameters",), name, value)] = f"--set {name}"
+
+
 def _set_path(content: dict[str, Any], parts: Sequence[str], value: Any) -> Key:
     for part in parts[:-1]:
         given = content.get(part)

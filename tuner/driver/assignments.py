@@ -81,7 +81,7 @@ class Assigner:
         runs: list[Run] = []
         orders = []
         for work in works:
-            if (until := self._study.start(work, worker.host or "")) is not None:
+            if (until := self._study.start(work, worker.host or "", worker.number)) is not None:
                 # The worker begins with the first trial at once, so the timeout cannot be past.
                 optional = new and bool(runs)
                 runs += (own := runs_of(work))

@@ -19,6 +19,7 @@ from tuner.records import Run, Trial
 from tuner.search.schedulers import Fork, GoOn, Pause
 from tuner.store import RunFiles, Writer, events
 from tuner.study.base import BaseStudy
+from tuner.study.steering import Steering
 from tuner.worker import messages
 
 SAVE_SECONDS = 10
@@ -55,12 +56,14 @@ class Driver:
         self._forks = PendingForks(study, pool, files)
         self._notifier = Notifier(writer, observers)
         self._shared_files = SharedFileCheck(self._notifier.warn)
+        self._steering = Steering(writer, study, self._on_command)
         self._ended = len(state.ended)
         self._needs_clean_up = False
 
     def run(self, must_stop: Callable[[], bool]) -> bool:
         """Run until nothing is left, which gives True, or until `must_stop` says so."""
         while not must_stop():
+            self._steering.poll(self._pool.holder)
             if self._is_finished():
                 return True
             if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
@@ -102,6 +105,19 @@ class Driver:
             self._needs_clean_up = True
         self._carry_out_decisions()
         return not study.queue
+
+    def _on_command(self, command: events.CommandAccepted) -> None:
+        state = self._writer.state
+        self._sizer.budget, self._sizer.workers = state.budget, self._allowed_workers()
+        self.study.width = self._sizer.workers * self._sizer.largest
+        self._retention.reopen()
+        if command.command == "retry":
+            for worker in self._pool.workers.values():
+                worker.outdated = True
+            for run in (run for n in command.trials for run in state.by_number[n].runs):
+                self._retries.forget(run)
+        self._carry_out_decisions()
+        self._notifier.on_command(command)
 
     def _take_reports(self, timeout: float) -> None:
         for number, reports in self._engine.receive(timeout):

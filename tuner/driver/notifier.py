@@ -38,6 +38,10 @@ class Notifier:
             if isinstance(record, Trial):
                 self._failures.on_ended(record)
 
+    def on_command(self, command: events.CommandAccepted) -> None:
+        for observer in self._observers:
+            observer.steered(command.text)
+
     def note(self, text: str) -> None:
         """Show the text now, unless it has been shown already."""
         if text not in self._noted and len(self._noted) < _MAX_NOTES:

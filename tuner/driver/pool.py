@@ -25,6 +25,8 @@ class Worker:
     runs: dict[str, Run] = field(default_factory=dict)
     alone: bool = False
     """It was given a single trial, so that trial is to blame if it dies."""
+    outdated: bool = False
+    """It loaded the user's code before that was mended, and leaves once it holds no run."""
     reported_at: float = field(default_factory=time.monotonic)
 
 
@@ -42,14 +44,18 @@ class WorkerPool:
 
     @property
     def idle(self) -> list[Worker]:
-        return [worker for worker in self.workers.values() if worker.host and not worker.runs]
+        return [w for w in self.workers.values() if w.host and not (w.runs or w.outdated)]
 
     def resize(self, allowed: int, waiting: float) -> None:
         """Have enough workers for the `waiting` trials, but no more than are `allowed`."""
         busy = sum(bool(worker.runs) for worker in self.workers.values())
-        for worker in self.idle:
+        for worker in [one for one in self.workers.values() if one.host and not one.runs]:
             unneeded = not waiting and time.monotonic() - worker.reported_at > _IDLE_SECONDS
-            if unneeded or sum(bool(one.host) for one in self.workers.values()) > allowed:
+            if (
+                unneeded
+                or worker.outdated
+                or sum(bool(one.host) for one in self.workers.values()) > allowed
+            ):
                 del self.workers[worker.number]
                 self._orders.pop(worker.number, None)
                 self._engine.remove_worker(worker.number)

@@ -49,11 +49,15 @@ class Retention:
         if self._objectives[1:]:
             best.update(trial.number for trial in pareto_front(self._objectives, self._leaders))
         elif (confirm := self._settings.confirm) and not self._winner:
-            candidates = distinct_leaders(self._state.sweep, self._leaders)
+            candidates = distinct_leaders(self._state.explored, self._leaders)
             best.update(trial.number for trial in itertools.islice(candidates, confirm.top))
         for run in folders:
             if not self._is_kept(run, best):
                 self._files.drop_folder(run)
+
+    def reopen(self) -> None:
+        """Forget the winner, since a command has given the search more to do."""
+        self._winner = None
 
     def settle_winner(self, *, tested: bool) -> Run | None:
         """Note who has won. Returns a run if the winner lacks its weights, files or test score."""

@@ -21,6 +21,11 @@ class RetryPolicy:
         self._losses: Counter[str] = Counter()
         self._saved_rows: dict[str, int] = {}
 
+    def forget(self, run: Run) -> None:
+        """Give a run that the user retries all its tries again."""
+        del self._losses[run.id]
+        self._saved_rows.pop(run.id, None)
+
     def on_lost(self, run: Run, worker: Worker, cause: str, saved_rows: int) -> str | None:
         """Return why the run fails for good, or None if it is to be tried again."""
         self.suspects.add(run.id)

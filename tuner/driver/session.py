@@ -17,6 +17,7 @@ from tuner.errors import InputError, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
 from tuner.store import RunFiles, Writer, events, migration
+from tuner.study.steering import served_meanwhile
 from tuner.worker.messages import WorkerSetup
 
 EngineName = Literal["ray", "local"]
@@ -72,10 +73,11 @@ def run_session(
             signalled = stack.enter_context(_signals_noted())
             files = stack.enter_context(contextlib.closing(RunFiles(writer)))
             migration.split_seeds(writer, files)
-            engine = stack.enter_context(
-                open_engine() if open_engine else _open_engine(writer, options, note)
-            )
-            driver = _connect(writer, files, engine, inputs, observers, options.workers)
+            with served_meanwhile(writer, observers):
+                engine = stack.enter_context(
+                    open_engine() if open_engine else _open_engine(writer, options, note)
+                )
+            driver = _connect(writer, files, engine, inputs, observers)
             if driver.run(
                 lambda: signalled() or writer.folder.stop_request.exists() or must_stop()
             ):
@@ -101,17 +103,20 @@ def _connect(
     engine: Engine,
     inputs: SweepInputs,
     observers: Sequence[Observer],
-    workers: int | None,
 ) -> Driver:
+    def workers() -> int | None:
+        """Return the user's limit, which a command can change."""
+        return writer.state.session.workers if writer.state.session else None
+
     sweep, budget = writer.state.sweep, writer.state.budget
-    request, sizer = place(sweep, inputs.data, budget, workers, Capacity(engine.nodes()))
+    request, sizer = place(sweep, inputs.data, budget, workers(), Capacity(engine.nodes()))
     setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
     engine.start(setup, inputs.release_data(), request)
     for observer in observers:
         observer.connected(engine.dashboard, sizer.workers)
 
     def allowed_workers() -> int:
-        return Capacity(engine.nodes()).share(request, workers)
+        return Capacity(engine.nodes()).share(request, workers())
 
     return Driver(writer, files, engine, sizer, allowed_workers, observers)
 

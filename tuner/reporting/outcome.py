@@ -25,10 +25,15 @@ def describe(result: Result, server_flag: str = "") -> str:
         line = f"Trial {first.number}: {str(first.reason).splitlines()[0]}"
         parts.append(
             f"{len(failed)} failed. {line if result.best else result.failure(first)}\n"
-            f"See: tuner logs {where} --trial {first.number}"
+            f"See: tuner logs {where} --trial {first.number}\n"
+            f"Once the cause is mended: tuner retry {where}"
         )
     parts += [f"WARNING: {warning}" for warning in result.warnings]
-    parts.append("\n".join(f"Advice: {advice}" for advice in result.advice))
+    advice = [f"Advice: {advice}" for advice in result.advice]
+    if result.advised_change:
+        advice.append(f"To follow it: tuner change {where} {shlex.join(result.advised_change)}")
+        advice += [f"        then: tuner resume {where}"] * (result.status != "running")
+    parts.append("\n".join(advice))
     steps = []
     if result.best and result.status != "running" and result.stored.folder.best.exists():
         steps.append(f"Best configuration: {result.stored.folder}/best.yaml")

@@ -56,6 +56,10 @@ class _Progress(Observer):
         else:
             self._confirming += 1
 
+    def steered(self, text: str) -> None:
+        self._counts = Counter[str](t.state for t in self._state.trials if t.state != "running")
+        self._say(text)
+
     def note(self, message: str) -> None:
         self._say(f"warning: {message}")
 
@@ -134,6 +138,12 @@ class _Bar(_Progress):
             return
         total = max(self._confirming, (confirm.top + 1) * confirm.seeds)
         self._bar.update(self._task, description="confirm", total=total, completed=self._confirming)
+
+    def steered(self, text: str) -> None:
+        super().steered(text)
+        total, done = self._state.budget, self._counts.total()
+        for task in self._bar.task_ids:  # There is none while the engine starts.
+            self._bar.update(task, description="search", total=total, completed=done)
 
     def closed(self, state: SweepState | None) -> None:
         self._bar.stop()

@@ -13,9 +13,17 @@ from tuner.records import Trial
 
 _EDGE = 0.05
 _NEIGHBOUR_FACTOR = 2
+_MAX_GRID_VALUES = 21
 
 
-def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[str]:
+@dataclasses.dataclass(frozen=True)
+class Advice:
+    text: str
+    ranges: dict[str, Range]
+    """The ranges that it suggests, by parameter."""
+
+
+def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[Advice]:
     ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
     advice = list(_mostly_diverged(sweep, ranges, trials))
     if winner and len(sweep.objectives) == 1:
@@ -39,47 +47,50 @@ def _as_range(dimension: Dimension) -> Range | None:
 
 def _mostly_diverged(
     sweep: Sweep, ranges: dict[str, Range], trials: Sequence[Trial]
-) -> Iterator[str]:
+) -> Iterator[Advice]:
     finished = [trial for trial in trials if trial.state != "running"]
     diverged = sum(trial.state == "diverged" for trial in finished)
     if diverged * 2 <= len(finished):
         return
-    survivors = [sweep.space.flatten(t.params) for t in finished if t.values]
+    survivors = [_numbers(sweep, t) for t in finished if t.values]
     scales = {name: axis for name, axis in ranges.items() if axis.log} or ranges
-    tries = []
+    tries = {}
     for name, axis in scales.items():
         top = max((flat[name] for flat in survivors if flat.get(name)), default=axis.low)
         low = min(axis.low, top / 1000) if axis.low > 0 and not axis.integer else axis.low
         if low < top < axis.high:
-            tries.append(_entry(name, dataclasses.replace(axis, low=low, high=top)))
+            tries[name] = dataclasses.replace(axis, low=low, high=top)
     count = "All" if diverged == len(finished) else f"{diverged} of"
-    ending = f": {'; '.join(tries)}" if tries else ""
-    yield f"{count} {len(finished)} trials diverged. Try smaller step sizes{ending}."
+    ending = f": {'; '.join(_entry(*one) for one in tries.items())}" if tries else ""
+    yield Advice(f"{count} {len(finished)} trials diverged. Try smaller step sizes{ending}.", tries)
 
 
-def _at_an_edge(sweep: Sweep, ranges: dict[str, Range], winner: Trial) -> Iterator[str]:
-    flat = sweep.space.flatten(winner.params)
+def _at_an_edge(sweep: Sweep, ranges: dict[str, Range], winner: Trial) -> Iterator[Advice]:
+    flat = _numbers(sweep, winner)
     for name, axis in ranges.items():
         if name not in flat or (axis.log and flat[name] <= 0):
             continue
         position = axis.position(flat[name])
-        if _EDGE < position < 1 - _EDGE:
+        # A winner from before the range was changed may lie far outside it.
+        if min(abs(position), abs(position - 1)) > _EDGE:
             continue
         upper = position > 0.5
         low, high = _legal(sweep, winner, name, axis)
         if axis.high < high if upper else axis.low > low:
             # The same width, centred on that edge.
             low, high = max(low, axis.at(upper - 0.5)), min(high, axis.at(upper + 0.5))
-            yield (
+            wider = dataclasses.replace(axis, low=low, high=high)
+            yield Advice(
                 f"The winner's {name} ({flat[name]:.3g}) lies at the "
                 f"{'upper' if upper else 'lower'} edge of its range. "
-                f"Try {_entry(name, dataclasses.replace(axis, low=low, high=high))}."
+                f"Try {_entry(name, wider)}.",
+                {name: wider},
             )
 
 
 def _beside_a_cliff(
     sweep: Sweep, ranges: dict[str, Range], trials: Sequence[Trial], winner: Trial
-) -> Iterator[str]:
+) -> Iterator[Advice]:
     own = sweep.space.flatten(winner.params)
     nearest: list[tuple[float, int, str, float]] = []
     for trial in (trial for trial in trials if trial.state == "diverged"):
@@ -97,10 +108,17 @@ def _beside_a_cliff(
         return
     factor, number, name, ratio = min(nearest)
     low, high = sorted(own[name] * f for f in ((0.1, 0.5) if ratio > 1 else (2, 10)))
-    yield (
+    safer = dataclasses.replace(ranges[name], low=low, high=high)
+    yield Advice(
         f"The winner is within a factor of {factor:.2g} of trial {number}, which diverged. For a "
-        f"safer margin try {_entry(name, dataclasses.replace(ranges[name], low=low, high=high))}."
+        f"safer margin try {_entry(name, safer)}.",
+        {name: safer},
     )
+
+
+def _numbers(sweep: Sweep, trial: Trial) -> dict[str, float]:
+    flat = sweep.space.flatten(trial.params)
+    return {name: value for name, value in flat.items() if type(value) in (int, float)}
 
 
 def _legal(sweep: Sweep, winner: Trial, name: str, axis: Range) -> tuple[float, float]:
@@ -119,10 +137,30 @@ def _legal(sweep: Sweep, winner: Trial, name: str, axis: Range) -> tuple[float, 
     return low, high
 
 
+def assignment(sweep: Sweep, name: str, axis: Range) -> str:
+    """Return the `--set` argument that gives a parameter this range. A grid needs a list."""
+    (domain,) = (dimension.domain for dimension in sweep.space.dimensions if dimension.name == name)
+    if sweep.settings.method != "grid":
+        return f"{name}={_written(axis)}"
+    count = min(max(domain.count or 0, 3), _MAX_GRID_VALUES)
+    values = dict.fromkeys(_rounded(axis, axis.at(n / (count - 1))) for n in range(count))
+    return f"{name}={{values: {list(values)}}}"
+
+
 def _entry(name: str, axis: Range) -> str:
     """As it would be written in a sweep file."""
-    ends = [
-        max(round(end), int(axis.log)) if axis.integer else float(f"{end:.3g}")
-        for end in (axis.low, axis.high)
-    ]
-    return f"{name}: {{min: {ends[0]}, max: {ends[1]}{', log: true' * axis.log}}}"
+    return f"{name}: {_written(axis)}"
+
+
+def _written(axis: Range) -> str:
+    low, high = _rounded(axis, axis.low), _rounded(axis, axis.high)
+    return f"{{min: {low}, max: {high}{', log: true' * axis.log}}}"
+
+
+def _rounded(axis: Range, value: float) -> float:
+    """Keep three digits, or as many more as a narrow range needs."""
+    if axis.integer:
+        return max(round(value), int(axis.log))
+    size, width = max(abs(axis.low), abs(axis.high)), axis.high - axis.low
+    digits = max(3, 2 + math.ceil(math.log10(size / width))) if width > 0 else 3
+    return float(f"{value:.{digits}g}")

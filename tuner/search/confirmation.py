@@ -162,7 +162,7 @@ def confirm(state: SweepState) -> tuple[Confirmation | None, list[Run]]:
         needed = [run for one in candidates for run in one.runs if run.state == "running"]
         return sorted(needed, key=lambda run: run.seed)  # runs on one seed can share a cohort
 
-    distinct = distinct_leaders(sweep, state.by_number.values())
+    distinct = distinct_leaders(state.explored, state.by_number.values())
     candidates: list[Candidate] = []
     for _ in range(MAX_ROUNDS):
         trials = itertools.islice(distinct, sweep.settings.confirm.top)

@@ -15,6 +15,7 @@ from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
 from tuner.inputs.bundle import Bundle
 from tuner.service.models import ServerFacts, SweepStatus
+from tuner.study.commands import Command, Receipt, StopTrial
 
 _TIMEOUT = httpx.Timeout(180, connect=10)
 _PATH_KEYS = ("trainable", "program", "command", "data")
@@ -80,6 +81,13 @@ class Client:
     def stop(self, name: str) -> None:
         self._on("POST", name, "/stop")
 
+    def steer(self, name: str, command: Command) -> Receipt:
+        if isinstance(command, StopTrial):
+            answer = self._on("POST", name, f"/trials/{command.trial}/stop")
+        else:
+            answer = self._on("POST", name, f"/{command.command}", command.model_dump())
+        return Receipt.model_validate(answer.json())
+
     def resume(self, name: str, trials: int | None, workers: int | None) -> None:
         self._on("POST", name, "/resume", trials=trials, workers=workers)
 
@@ -109,9 +117,11 @@ class Client:
     def records(self, name: str, offset: int) -> bytes:
         return self._on("GET", name, "/records", offset=offset).content
 
-    def _on(self, method: str, name: str, route: str, **query: Any) -> httpx.Response:
+    def _on(
+        self, method: str, name: str, route: str, body: Any = None, **query: Any
+    ) -> httpx.Response:
         given = {key: value for key, value in query.items() if value is not None}
-        return self._call(method, self._address(name, route), params=given)
+        return self._call(method, self._address(name, route), params=given, json=body)
 
     def _address(self, name: str, route: str) -> str:
         if "/" in name or not name.strip("."):

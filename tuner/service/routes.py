@@ -12,6 +12,7 @@ from tuner.service.models import Problem, SweepStatus, TrialRecord
 from tuner.service.scheduler import Scheduler
 from tuner.service.submissions import Submission
 from tuner.service.views import Views
+from tuner.web.steering_routes import steering_routes
 
 _MAX_COUNT = 10**9
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -125,4 +126,5 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
         lines = scheduler.home.folder(sweep.name).read_log(offset)
         return Response(lines, media_type="application/x-ndjson")
 
+    router.include_router(steering_routes(scheduler.steer))
     return router

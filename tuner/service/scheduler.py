@@ -8,10 +8,11 @@ import time
 from collections import Counter
 
 from trainables.errors import hint
-from tuner import store
+from tuner import steering, store
 from tuner.engines.ray.jobs import RayJobs
-from tuner.errors import TunerError
+from tuner.errors import InputError, TunerError
 from tuner.service.submissions import Home, NoSuchSweep, Submission
+from tuner.study.commands import Change, Command, Receipt
 
 _TICK_SECONDS = 0.3
 _TRIES = 3
@@ -81,6 +82,21 @@ class Scheduler:
             elif submission.active:
                 self._rest(submission)
         store.request_stop(self.home.folder(submission.name))  # if it was started by other means
+
+    def steer(self, name: str, command: Command) -> Receipt:
+        submission, folder = self.find(name), self.home.folder(name)
+        if not folder.holds_sweep():
+            raise TunerError(f"{name} has not started yet, so it cannot be steered.")
+        change = command if isinstance(command, Change) else Change()
+        if self.most_workers and (change.workers or 0) > self.most_workers:
+            raise InputError(f"This server gives a sweep at most {self.most_workers} workers.")
+        receipt = steering.send(folder, command)
+        if change.workers or change.trials:
+            with self._changed:  # Its next job must not undo the change.
+                submission.workers = change.workers or submission.workers
+                submission.trials = None if change.trials else submission.trials
+                self.home.save(submission)
+        return receipt.model_copy(update={"needs_resume": False}) if submission.active else receipt
 
     def run(self) -> None:
         """Until `close`."""

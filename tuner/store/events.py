@@ -50,6 +50,30 @@ class BudgetChanged(Event, kind="budget"):
 
 
 @dataclass
+class CommandAccepted(Event, kind="command"):
+    """The user steered the sweep. The records that stop or create its `trials` follow."""
+
+    id: str
+    time: float
+    command: str
+    text: str
+    """What it did, in words."""
+    trials: list[int] = field(default_factory=list)
+    params: dict[str, Any] | None = None
+    """The configuration that it adds."""
+    budget: int | None = None
+    workers: int | None = None
+    parameters: dict[str, Any] | None = None
+    """All of the sweep file's `parameters`, as they are from now on."""
+    after: int = 0
+    """How many trials there were before it."""
+
+    @property
+    def only_workers(self) -> bool:
+        return not self.budget and self.parameters is None
+
+
+@dataclass
 class TrialCreated(Event, kind="trial"):
     number: int
     params: dict[str, Any]
@@ -92,6 +116,7 @@ class RunAssigned(Event, kind="assign"):
     run: str
     time: float
     host: str
+    worker: int | None = None
 
 
 @dataclass

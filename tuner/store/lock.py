@@ -1,6 +1,7 @@
 """One writer a folder. The kernel drops the lock when its holder dies, however it dies."""
 
 import fcntl
+import itertools
 import os
 import socket
 import time
@@ -11,23 +12,34 @@ from tuner.store.folder import Folder
 
 # `is_held` takes the lock for an instant, which must not turn a writer away.
 _TRIES = 10
+_TRIES_FOR_A_COMMAND = 1200
+_COMMAND = "a command in "
 _STOP_SECONDS = 120
 
 
-def acquire(folder: Folder) -> tuple[BinaryIO, str]:
-    """The open lock file, and the last holder if it died without letting go."""
+class AlreadyRunning(InputError):
+    pass
+
+
+def acquire(folder: Folder, *, briefly: bool = False) -> tuple[BinaryIO, str]:
+    """The open lock file, and the last holder if it died without letting go.
+
+    A command takes the lock `briefly`, and others wait for it to finish.
+    """
     file = folder.lock.open("a+b", buffering=0)
-    for _ in range(_TRIES):
-        if locked := _try(file, fcntl.LOCK_EX):
+    for tries in itertools.count(1):
+        locked = _try(file, fcntl.LOCK_EX)
+        file.seek(0)
+        holder = file.read(200).decode(errors="replace").strip()
+        if locked or tries >= (_TRIES_FOR_A_COMMAND if holder.startswith(_COMMAND) else _TRIES):
             break
         time.sleep(0.05)
-    file.seek(0)
-    holder = file.read(200).decode(errors="replace").strip()
     if not locked:
         file.close()
-        raise InputError(f"{folder} is already running ({holder}). `tuner stop {folder}` ends it.")
+        advice = f"`tuner stop {folder}` ends it."
+        raise AlreadyRunning(f"{folder} is already running ({holder}). {advice}")
     file.truncate(0)
-    file.write(f"process {os.getpid()} on {socket.gethostname()}\n".encode())
+    file.write(f"{_COMMAND * briefly}process {os.getpid()} on {socket.gethostname()}\n".encode())
     return file, holder
 
 

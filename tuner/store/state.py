@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tuner.config import Sweep
+from tuner.config import Space, Sweep, coverage
 from tuner.config.settings import values_of
 from tuner.errors import InputError
 from tuner.records import STATES, Row, Run, Trial, run_id
@@ -42,6 +42,10 @@ class SweepState:
     ending: events.SessionEnded | None = None
     """How the last session ended. It is None if that one is running or was killed."""
     warnings: list[str] = field(default_factory=list)
+    commands: dict[str, events.CommandAccepted] = field(default_factory=dict)
+    """How the user has steered the sweep, by id and in order."""
+    covering_space: Space | None = None
+    """If commands have changed the space or left it, one that holds every trial."""
     lost_runs: set[str] = field(default_factory=set)
     """The runs that the log ends but never creates, because a record is damaged."""
     running: bool = False
@@ -53,6 +57,11 @@ class SweepState:
     @property
     def trials(self) -> list[Trial]:
         return [self.by_number[number] for number in sorted(self.by_number)]
+
+    @property
+    def explored(self) -> Sweep:
+        """The sweep with a space that holds all its trials, for showing and comparing them."""
+        return replace(self.sweep, space=self.covering_space) if self.covering_space else self.sweep
 
     @property
     def status(self) -> str:
@@ -104,11 +113,36 @@ class SweepState:
             case events.BudgetChanged():
                 self.budget, self.extended_at = int(event.trials), len(self.ended)
                 self.clock, self.ending = 0.0, None
+            case events.CommandAccepted():
+                self._accept(event)
             case events.SessionStarted():
                 self.session, self.ending = event, None
                 self.lost_runs.difference_update(event.repairs)
             case events.SessionEnded():
                 self.ending, self.clock = event, event.clock or self.clock
+
+    def _accept(self, event: events.CommandAccepted) -> None:
+        if event.parameters is not None:
+            source = {**self.sweep.source, "parameters": event.parameters}
+            if not any(earlier.parameters for earlier in self.commands.values()):
+                # In another space, a start that has run would look like a new configuration.
+                waiting = source.pop("start_from", [])[len(self.by_number) :]
+                source |= {"start_from": waiting} if waiting else {}
+            new = Sweep.restore(source)
+            self.covering_space = coverage.covering(self.explored.space, new.space)
+            self.sweep = replace(self.sweep, source=source, settings=new.settings, space=new.space)
+        if event.params is not None:
+            self.covering_space = coverage.including(self.explored.space, event.params)
+        if event.workers:
+            self.session = replace(self.session or events.SessionStarted(0), workers=event.workers)
+        self.budget = int(event.budget) if event.budget else self.budget
+        self.commands[event.id] = event
+        if self.ending and self.ending.status == "finished":
+            has_room = len(self.by_number) < (self.budget or math.inf)
+            if searches_on := event.command == "change" and has_room and not event.only_workers:
+                self.extended_at, self.clock = len(self.ended), 0.0
+            if searches_on or event.trials:
+                self.ending = replace(self.ending, status="interrupted", reason=None)
 
     def _create_trial(self, event: events.TrialCreated) -> None:
         number, params = int(event.number), dict(event.params)

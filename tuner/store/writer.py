@@ -41,13 +41,19 @@ class EventLog:
 class Writer(EventLog):
     """The log of a folder. Events wait in memory until `commit`, but `state` shows them at once."""
 
-    def __init__(self, folder: Folder, new: tuple[Sweep, dict[str, Any]] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        new: tuple[Sweep, dict[str, Any]] | None = None,
+        *,
+        briefly: bool = False,
+    ) -> None:
         """Open `folder`, or start in it the sweep and provenance that `new` holds."""
         self.folder = folder
         self._waiting: list[str] = []
         self._must_sync = False
         with self._errors_explained(), contextlib.ExitStack() as undo:
-            lock_file, last_holder = lock.acquire(folder)
+            lock_file, last_holder = lock.acquire(folder, briefly=briefly)
             undo.callback(lock.release, lock_file)
             folder.stop_request.unlink(missing_ok=True)
             if new:

@@ -22,6 +22,7 @@ from tuner.reporting.conclusion import conclude
 from tuner.result import Result
 from tuner.store import events, migration
 from tuner.study.base import BaseStudy, Work, runs_of
+from tuner.study.steering import Steering
 from tuner.usercode.passes import flat
 
 _open_folders: weakref.WeakValueDictionary[Path, "Study"] = weakref.WeakValueDictionary()
@@ -74,6 +75,8 @@ class Study:
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
         migration.split_seeds(self._log)
         self._study = BaseStudy(self._log, open_ended=not sweep.settings.passes)
+        on_disk = self._log if isinstance(self._log, store.Writer) else None
+        self._steering = on_disk and Steering(on_disk, self._study)
         self._settle()
 
     def __enter__(self) -> "Study":
@@ -189,6 +192,8 @@ class Study:
     def _settle(self) -> bool:
         """Act on the study's decisions, and commit. Returns whether any work is queued."""
         study = self._study
+        if self._steering and not self._closed:
+            self._steering.poll(self._handouts)
         study.review()
         self._update_handouts()
         for run in [run for run in self._ready if self._is_paused(run)]:
@@ -257,7 +262,7 @@ def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
 
 
 def _check_same(sweep: config.Sweep, stored: store.SweepState) -> None:
-    new, old = sweep.source, stored.sweep.source
+    new, old = sweep.source, store.LogReader(stored.folder).state.sweep.source  # as it began
     keys = (new.keys() | old.keys()) - {"trials", "name", "folder"}
     if differing := sorted(key for key in keys if new.get(key) != old.get(key)):
         raise InputError(

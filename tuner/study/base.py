@@ -72,20 +72,37 @@ class BaseStudy:
         """Create the next trial, or return None if the search is over. It is not queued."""
         if self.limits.reason:
             return None
-        params = self._proposer.propose(self._free_number())
+        params = self._proposer.propose(self.free_number())
         self.limits.space_used_up = params is None
         return None if params is None else self.add_trial(params)
 
     def add_trial(self, params: Params, parent: dict[str, Any] | None = None) -> Trial:
         """Create a trial, which counts towards the budget. It is not queued."""
-        number = self._free_number()
+        number = self.free_number()
         self.log.append(events.TrialCreated(number, params, self.state.search_runs(number), parent))
-        if parent:
+        if "_proposer" in vars(self):  # One that is made later finds the trial in the state.
             self._proposer.exclude(params)
         return self.state.by_number[number]
 
+    def retry(self, trials: Sequence[Trial]) -> None:
+        """Create these failed trials anew under their numbers, and queue them first."""
+        for trial in reversed(trials):
+            runs = [{"id": run.id, "seed": run.seed, "task": run.task} for run in trial.runs]
+            self.log.append(events.TrialCreated(trial.number, trial.params, runs))
+            self._changed.pop(trial.number, None)
+            self.queue.appendleft(self.state.by_number[trial.number])
+        self._scheduler = create_scheduler(self.state)
+        self.relearn()
+
+    def relearn(self) -> None:
+        """Have the sampler read the state afresh, since the space or an outcome has changed."""
+        vars(self).pop("_proposer", None)
+        self.limits.space_used_up = False
+
     def withdraw(self, trial: Trial) -> None:
-        """Take back a trial that never began."""
+        """Take back a trial that never began, unless a command has stopped it."""
+        if trial.state != "running":
+            return
         self.executing.difference_update(run.id for run in trial.runs)
         self._allowed.pop(trial.number, None)
         self._changed.pop(trial.number, None)
@@ -112,11 +129,13 @@ class BaseStudy:
         for run in confirm(self.state)[1]:
             self.enqueue_run(run)
 
-    def start(self, work: Work, host: str) -> float | None:
+    def start(self, work: Work, host: str, worker: int | None = None) -> float | None:
         """Note that `work` begins to execute, and return the step that it may run up to.
 
         Returns None if the scheduler, seeing its curve again, has stopped or paused it instead.
         """
+        if work.state != "running":  # A command stopped it while it was queued.
+            return None
         self.limits.start_clock()
         until = math.inf
         if isinstance(work, Trial):
@@ -130,7 +149,7 @@ class BaseStudy:
             if self._decisions[-1].trial is work and isinstance(self._decisions[-1], GoOn):
                 self._decisions.pop()  # The client learns of it from this call.
         for run in runs_of(work):
-            self.log.append(events.RunAssigned(run.id, round(time.time(), 3), host))
+            self.log.append(events.RunAssigned(run.id, round(time.time(), 3), host, worker))
             self.executing.add(run.id)
         return until
 
@@ -201,7 +220,7 @@ class BaseStudy:
     def _proposer(self) -> Proposer:
         return Proposer(self.state, self.width)
 
-    def _free_number(self) -> int:
+    def free_number(self) -> int:
         numbers = itertools.count(self._next_number)
         self._next_number = next(n for n in numbers if n not in self.state.by_number)
         return self._next_number

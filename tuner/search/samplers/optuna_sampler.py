@@ -8,7 +8,7 @@ import optuna
 from optuna import samplers
 from optuna.trial import FrozenTrial, TrialState
 
-from tuner.config import Params
+from tuner.config import Params, coverage
 from tuner.config.domains import Axis, Labels
 from tuner.config.settings import values_of
 from tuner.records import Trial
@@ -27,6 +27,8 @@ class OptunaSampler:
         self._random_starts = min(_MAX_RANDOM_STARTS, max(4, (self._sweep.budget or 1000) // 3))
         self._running: dict[int, optuna.Trial] = {}
         self._told: set[int] = set()
+        declared = (one for spec in self._sweep.specs for one in spec.parameters or ())
+        self._defaults = {parameter.name: parameter.default for parameter in declared}
         self._ended = 0
         """How many entries of `state.ended` have been read."""
         with quiet():
@@ -61,7 +63,8 @@ class OptunaSampler:
         """Tell the study of the trials that have ended, paused or started since the last call."""
         state = self._state
         for trial in state.ended[self._ended :]:
-            if isinstance(trial, Trial):
+            # A trial that is retried leaves its failure behind in `ended`.
+            if isinstance(trial, Trial) and state.by_number.get(trial.number) is trial:
                 self._finish(trial, trial.values, replaying)
         self._ended = len(state.ended)
         for number, trial in state.unfinished.items():
@@ -70,8 +73,9 @@ class OptunaSampler:
         for number in self._running.keys() - state.unfinished.keys():
             self._study.tell(self._running.pop(number), state=TrialState.FAIL)
         for number, trial in state.unfinished.items():
-            if number not in self._running and number not in self._told:
-                self._running[number] = self._adopt(trial.params, replaying)
+            is_new = number not in self._running and number not in self._told
+            if is_new and (adopted := self._adopt(trial.params, replaying)):
+                self._running[number] = adopted
 
     def _finish(self, trial: Trial, values: Sequence[float] | None, replaying: bool) -> None:
         """Tell an outcome. A GP fits the values themselves, so a `log` metric goes as its log."""
@@ -80,16 +84,22 @@ class OptunaSampler:
             for objective, value in zip(self._sweep.objectives, values or (), strict=False)
         ]
         asked = self._running.pop(trial.number, None) or self._adopt(trial.params, replaying)
-        self._tell(asked, trial, losses)
+        if asked:
+            self._tell(asked, trial, losses)
         self._told.add(trial.number)
 
     def _tell(self, asked: optuna.Trial, trial: Trial, losses: list[float]) -> None:
         """These samplers learn only from complete trials, so a lost one gets an infinite loss."""
         self._study.tell(asked, losses or [math.inf] * len(self._sweep.objectives))
 
-    def _adopt(self, params: Params, replaying: bool) -> optuna.Trial:
-        """Add a configuration that this study did not propose, as a running trial."""
-        point = self._sweep.space.locate(params)
+    def _adopt(self, params: Params, replaying: bool) -> optuna.Trial | None:
+        """Add a configuration that this study did not propose, as a running trial.
+
+        One that lies outside the space is left out, as it would be taken for a point on the edge.
+        """
+        if (inside := coverage.within(self._sweep.space, params, self._defaults)) is None:
+            return None
+        point = self._sweep.space.locate(inside)
         self._study.enqueue_trial({name: value for name, (_, value) in point.items()})
         trial = self._study.ask({name: distribution(axis) for name, (axis, _) in point.items()})
         if replaying and trial.number and self._sweep.settings.method in ("qmc", "cmaes", "nsga2"):

@@ -1,0 +1,192 @@
+"""The four commands, on sweeps at rest and on running ones."""
+
+import json
+import shlex
+import time
+
+import pytest
+
+import tuner
+from tests.steering.running import running_sweep, wait_for
+from tests.toys import source
+from tuner import config, store
+from tuner.search.samplers.tpe import TpeSampler
+from tuner.store.inbox import Inbox
+from tuner.study.steering import Steering
+
+X = {"min": 1e-4, "max": 1, "log": True}
+BOWL = source("Bowl", {"x": X, "y": {"min": 0.0, "max": 1.0}}, trials=12)
+
+
+def resume(inline, folder):
+    state = store.read(store.Folder(folder))
+    # The fixture takes only the code and the budget from these, and a grid would cap the budget.
+    return inline(state.sweep.source, folder, trials=state.budget, method="random")
+
+
+def test_a_running_sweep_obeys_all_four(tmp_path):
+    with running_sweep(tmp_path, trials=3, workers=1) as (folder, process):
+        wait_for(lambda: tuner.load(folder).records[0].passes)
+        assert tuner.add(folder, {"x": 4.25}).trials == [1]
+        narrow = {"x": {"min": 20.0, "max": 21.0}}
+        assert not tuner.change(folder, trials=5, parameters=narrow).needs_resume
+        (tmp_path / "slow").unlink()
+        assert tuner.stop(folder, trial=0).message == "Stopped trial 0."
+        wait_for(lambda: tuner.load(folder).counts["failed"] == 1)
+
+        # Trial 2 hangs, so the retried trial needs a second worker, and a fresh import.
+        code = tmp_path / "train.py"
+        code.write_text(code.read_text().replace("BROKEN = True", "BROKEN = 0"))
+        assert tuner.retry(folder).trials == [1]
+        tuner.change(folder, workers=2)
+        wait_for(lambda: tuner.load(folder).records[1].state == "complete")
+        (tmp_path / "hold").unlink()
+        assert process.wait(60) == 0
+    result = tuner.load(folder)
+    assert [t.state for t in result.records] == ["pruned", *["complete"] * 4]
+    assert result.records[0].reason == "stopped by command"
+    assert result.best.params["x"] == 4.25
+    assert all(20 <= trial.params["x"] <= 21 for trial in result.records[2:])
+    names = [command.command for command in result.stored.commands.values()]
+    assert names == ["add", "change", "stop", "retry", "change"]
+
+
+def test_a_finished_sweep_takes_an_added_trial_and_a_new_range(inline, tmp_path):
+    folder = inline(BOWL).path
+    best = tuner.load(folder).best
+    receipt = tuner.add(folder, {"x": 2.0})
+    assert (receipt.trials, receipt.needs_resume) == ([12], True)
+    assert "outside the range of x" in receipt.message
+    tuner.change(folder, trials=20, workers=3, parameters={"y": 0.5, "x": {**X, "min": 0.1}})
+    assert tuner.load(folder).status == "interrupted"
+    result = resume(inline, folder)
+    assert (result.status, len(result.records)) == ("finished", 20)
+    assert result.records[12].params == {"x": 2.0, "y": best.params["y"]}
+    assert all(t.params["y"] == 0.5 and t.params["x"] >= 0.1 for t in result.records[13:])
+    assert [d.name for d in result.sweep.space.searched] == ["x", "y"]
+    assert [t.params["x"] for t in result.study.trials] == [t.params["x"] for t in result.records]
+
+
+@pytest.mark.parametrize("method", ["tpe", "qmc", "cmaes", "nsga2", "random"])
+def test_every_method_goes_on_when_choices_are_swapped_and_a_constant_is_freed(inline, method):
+    space = {"x": X, "y": 0.5, "kind": {"values": ["a", "b"]}}
+    folder = inline(BOWL, parameters=space, method=method, confirm={"top": 2, "seeds": 2}).path
+    new = {"y": {"min": 0.2, "max": 0.9}, "kind": {"values": ["b", "c"]}}
+    tuner.change(folder, trials=24, parameters=new)
+    later = resume(inline, folder).records[12:]
+    assert len({trial.params["y"] for trial in later}) > 3
+    assert {trial.params["kind"] for trial in later} <= {"b", "c"}
+
+
+def test_the_sampler_keeps_the_trials_inside_a_narrowed_range_and_puts_none_on_its_edge(inline):
+    result = inline(BOWL, trials=40, method="random")
+    tuner.change(result.path, parameters={"x": {"min": 1e-3, "max": 0.1, "log": True}, "y": 0.5})
+    taught = TpeSampler(store.read(result.stored.folder), 1)._study.trials
+    inside = [t.params["x"] for t in result.records if 1e-3 <= t.params["x"] <= 0.1]
+    assert 5 < len(inside) < 35
+    assert [trial.params for trial in taught] == [{"x": x} for x in inside]
+
+
+def test_a_grid_runs_only_its_new_points(inline):
+    folder = inline(source("Bowl", {"x": {"values": [0.1, 0.2]}}, method="grid")).path
+    tuner.change(folder, parameters={"x": {"values": [0.2, 0.3, 0.4]}})
+    assert [t.params["x"] for t in resume(inline, folder).records] == [0.1, 0.2, 0.3, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("change --set metric=accuracy --trials 30", "new scores would not compare"),
+        ("change --set data.path=other", "with another `data`"),
+        ("change --set method=random", "only the budget, the workers and parameters"),
+        ("change --set xx=1", "Did you mean x?"),
+        ("change --set 'x={min: 2.0, max: 1.0}'", "--set x"),
+        ("change --set x=high", "cannot be mixed"),
+        ("change --trials 3", "has 12 already"),
+        ("change", "Say what to change"),
+        ("add --set z=1", "--set z: is not under `parameters`"),
+        ("add --set x=high", "--set x: must be log-uniform"),
+        ("stop --trial 3", "has ended already"),
+        ("stop --trial 99", "no trial 99"),
+        ("retry", "no failed trial"),
+        ("retry --trial 0", "only a failed one"),
+    ],
+)
+def test_a_refused_command_says_why_and_changes_nothing(inline, command, arguments, reason):
+    folder = inline(BOWL, method="random").stored.folder
+    before = folder.log.read_bytes()
+    code, _, error = command(*shlex.split(arguments), folder.path)
+    assert (code, reason in error) == (2, True), error
+    assert folder.log.read_bytes() == before
+    assert not list((folder.path / "inbox").iterdir())
+
+
+def test_a_built_ins_bounds_hold_without_a_driver(tmp_path):
+    sweep, folder = config.load({"trainable": "td", "trials": 1}), tmp_path
+    store.Writer(store.Folder(folder), (sweep, {})).close()
+    with pytest.raises(tuner.InputError, match="et_lambda"):
+        tuner.change(folder, parameters={"et_lambda": {"min": 0, "max": 2}})
+    assert "was its default" in tuner.change(folder, parameters={"et_lambda": 0.5}).message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"command": "add", "params": {"x": 0.7}},
+        {"command": "retry"},
+        {"command": "stop", "trial": 3},
+        {"command": "change", "trials": 9, "parameters": {"x": 0.9}},
+    ],
+    ids=lambda content: content["command"],
+)
+def test_a_kill_at_any_record_leaves_a_command_done_exactly_once(inline, content):
+    space = {"x": {"min": 0.1, "max": 1.0}, "fault": {"values": [None, "raise"]}}
+    starts = [{"x": x, "fault": f} for x, f in [(0.1, None), (0.2, "raise"), (0.3, "raise")]]
+    sweep = source("Walk", space, trials=8, passes=3, seeds=2, method="random", start_from=starts)
+    folder = inline(sweep, stop_when=lambda state: len(state.ended) == 3).stored.folder
+    if 3 not in store.read(folder).by_number:
+        tuner.add(folder.path, {"x": 0.4})
+    inbox, before = Inbox(folder), folder.log.read_bytes()
+    id = inbox.post(json.dumps(content).encode())
+    posted = folder.path / "inbox" / f"{id}.command"
+
+    def served():
+        posted.write_text(json.dumps(content))
+        with store.Writer(folder) as writer:
+            Steering(writer).serve()
+        state = store.read(folder)
+        trials = [(trial.params, trial.state) for trial in state.trials]
+        return inbox.take_answer(id), trials, state.budget, list(state.commands)
+
+    expected = served()
+    assert "refused" not in expected[0]
+    added = folder.log.read_bytes()[len(before) :]
+    ends = [at + 1 for at, byte in enumerate(added) if byte == ord("\n")]
+    for cut in [0, *ends, *(end - 5 for end in ends)]:
+        folder.log.write_bytes(before + added[:cut])
+        assert served() == expected
+        assert folder.log.read_bytes().count(id.encode()) == 1
+
+
+@pytest.mark.parametrize("keys", [{"method": "random"}, {"method": "grid", "trials": None}])
+def test_the_advice_prints_a_command_that_works(inline, command, keys):
+    x = {"values": [1e-5, 1e-4, 1e-3]} if keys["method"] == "grid" else {**X, "max": 1e-3}
+    first = inline(source("Bowl", {"x": x}, trials=6, start_from={"x": 1e-3}), **keys)
+    line = command("status", first.path)[1].partition("To follow it: tuner ")[2].splitlines()[0]
+    assert command(*shlex.split(line))[0] == 0
+    assert resume(inline, first.path).best.value < first.best.value
+
+
+def test_a_study_of_ones_own_obeys_commands(tmp_path):
+    spec = {"parameters": {"x": X}, "metric": "loss", "trials": 3, "method": "random"}
+    with tuner.Study(spec, tmp_path) as study:
+        run = study.ask()
+        for content in ({"command": "stop", "trial": 0}, {"command": "add", "params": {"x": 0.5}}):
+            Inbox(store.Folder(tmp_path)).post(json.dumps(content).encode())
+        while study.report(run, 1.0):
+            time.sleep(0.01)
+        assert study.ask().params == {"x": 0.5}
+    tuner.change(tmp_path, parameters={"x": 0.25})
+    with tuner.Study(spec, tmp_path) as study:
+        assert [study.ask().params["x"] for _ in range(2)] == [0.5, 0.25]
+    assert config.load(tmp_path / "sweep.yaml", needs_code=False).space.searched == []

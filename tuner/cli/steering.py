@@ -1,0 +1,63 @@
+"""Commands that steer a sweep, running or at rest: stop, add, change and retry."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tuner.cli.arguments import Directory, Server, Workers
+from tuner.cli.backends import backend
+from tuner.config.overrides import parse_assignments
+
+
+def stop(
+    directory: Directory = None,
+    trial: Annotated[int | None, typer.Option(min=0, help="End only this trial.")] = None,
+    server: Server = None,
+) -> None:
+    """Stop a running sweep, so that it can be resumed, or end one of its trials."""
+    if trial is None:
+        backend(server).stop(directory)
+    else:
+        _send(server, directory, "stop", trial=trial)
+
+
+def add(
+    directory: Directory = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Others are as in the best trial."),
+    ] = None,
+    server: Server = None,
+) -> None:
+    """Run a configuration next. It counts towards the budget."""
+    _send(server, directory, "add", params=parse_assignments(assignments or []))
+
+
+def change(
+    directory: Directory = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="The number of trials in all.")] = None,
+    workers: Workers = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=RANGE", help="A parameter's range, or its one value."),
+    ] = None,
+    server: Server = None,
+) -> None:
+    """Change a sweep's budget, workers or ranges. The search keeps what it has learnt."""
+    parameters = parse_assignments(assignments or [])
+    _send(server, directory, "change", trials=trials, workers=workers, parameters=parameters)
+
+
+def retry(
+    directory: Directory = None,
+    trial: Annotated[int | None, typer.Option(min=0, help="Default: every failed one.")] = None,
+    server: Server = None,
+) -> None:
+    """Run failed trials again, once the code is mended."""
+    _send(server, directory, "retry", trial=trial)
+
+
+def _send(server: str | None, directory: str | None, name: str, **fields: Any) -> None:
+    from tuner.steering import command
+
+    backend(server).steer(directory, command(name, **fields))

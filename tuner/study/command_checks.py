@@ -1,0 +1,201 @@
+"""Checks a command against a sweep's state, and words the record that will log it."""
+
+import copy
+import random
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import trainables
+from trainables import Spec
+from trainables.errors import hint
+from tuner import usercode
+from tuner.config import Space, Sweep, coverage, overrides
+from tuner.config.document import Document, canonical, from_python
+from tuner.config.domains import Choices
+from tuner.config.loader import check_plan
+from tuner.config.parameters import read_space
+from tuner.config.settings import Settings
+from tuner.config.starts import read_starts
+from tuner.errors import InputError
+from tuner.records import Trial
+from tuner.search.ranking import ranked
+from tuner.store import SweepState
+from tuner.store.events import CommandAccepted
+from tuner.study.commands import Add, Change, Command, Retry, StopTrial
+
+_DECIDE_SCORES = (
+    *("metric", "metrics", "data", "trainable", "program", "command", "folder", "inputs"),
+    *("passes", "seed", "seeds", "divergence", "tasks"),
+)
+_MAX_LISTED = 12
+
+
+def accept(state: SweepState, id: str, command: Command, free_number: int) -> CommandAccepted:
+    """Return the record for `command`. Raises `InputError` with the reason to refuse it."""
+    record = CommandAccepted(id, round(time.time(), 3), command.command, "")
+    record.after = len(state.by_number)
+    match command:
+        case StopTrial():
+            if (trial := _trial(state, command.trial)).state != "running":
+                raise InputError(f"Trial {trial.number} has ended already: it is {trial.state}.")
+            record.trials, record.text = [trial.number], f"Stopped trial {trial.number}."
+        case Retry():
+            record.trials = _failed(state, command.trial)
+            listed = ", ".join(map(str, record.trials[:_MAX_LISTED]))
+            more = f" and {len(rest)} more" if (rest := record.trials[_MAX_LISTED:]) else ""
+            record.text = f"Retrying trial{'s' * bool(record.trials[1:])} {listed}{more}."
+        case Add():
+            record.trials = [free_number]
+            _add(state, command.params, record)
+        case Change():
+            _change(state, command, record)
+    return record
+
+
+def _trial(state: SweepState, number: int) -> Trial:
+    if number not in state.by_number:
+        count = len(state.by_number)
+        raise InputError(f"{state.folder} has no trial {number}. It has {count}, from 0.")
+    return state.by_number[number]
+
+
+def _failed(state: SweepState, number: int | None) -> list[int]:
+    if number is not None and (trial := _trial(state, number)).state != "failed":
+        raise InputError(f"Trial {number} is {trial.state}, and only a failed one can be retried.")
+    failed = [t.number for t in state.trials if t.state == "failed" and number in (None, t.number)]
+    if not failed:
+        raise InputError(f"{state.folder} has no failed trial.")
+    return failed
+
+
+def _add(state: SweepState, given: Mapping[str, Any], record: CommandAccepted) -> None:
+    sweep, space = state.sweep, state.sweep.space
+    if not given:
+        raise InputError("Say which configuration to add, as in --set lr=0.01.")
+    document = from_python({"start_from": dict(given)}, "--set")
+    try:
+        (fixed,) = read_starts(document, space, _specs(sweep), sweep.folder)
+    except InputError as error:
+        raise InputError(str(error).replace(": start_from.", " ", 1)) from None
+    leaders = ranked(sweep.objectives, state.by_number.values())
+    best = space.flatten(leaders[0].params) if leaders else {}
+    domains = {dimension.name: dimension.domain for dimension in space.dimensions}
+    inherited = {name: v for name, v in best.items() if coverage.holds(domains[name], v)}
+    rng = random.Random(f"{sweep.settings.seed}/{record.trials[0]}")
+    record.params = space.draw(rng, inherited | fixed)
+    flat = space.flatten(record.params)
+    for name in fixed.keys() - flat.keys():
+        raise InputError(f"--set {name}: its `when` does not hold in this configuration.")
+    for trial in state.by_number.values():
+        if trial.params == record.params and trial.state in ("running", "complete", "diverged"):
+            raise InputError(f"Trial {trial.number} has this very configuration ({trial.state}).")
+    shown = [d.name for d in space.searched if d.name in flat] or list(flat)
+    values = ", ".join(f"{name}={canonical(flat[name])}" for name in shown)
+    record.text = f"Added trial {record.trials[0]}: {values}."
+    if outside := [name for name, v in fixed.items() if not coverage.holds(domains[name], v)]:
+        record.text += f" It lies outside the range of {', '.join(outside)}, and runs as given."
+    if state.budget and len(state.by_number) >= state.budget:
+        record.budget = len(state.by_number) + 1
+        record.text += f" The budget was spent, and is now {record.budget} trials."
+
+
+def _change(state: SweepState, command: Change, record: CommandAccepted) -> None:
+    if not (command.trials or command.workers or command.parameters):
+        raise InputError("Say what to change: --trials N, --workers N or --set NAME=RANGE.")
+    changes, old, space = [], state.sweep.space, state.sweep.space
+    record.budget, record.workers = command.trials, command.workers
+    if command.trials:
+        state.check_budget(command.trials)
+    if command.parameters:
+        record.parameters = _changed_parameters(state, command.parameters)
+        space = Sweep.restore({**state.sweep.source, "parameters": record.parameters}).space
+        _check_kinds(state.explored.space, space)
+        before = {dimension.name: dimension for dimension in old.dimensions}
+        for dimension in space.dimensions:
+            if dimension != (earlier := before.get(dimension.name)):
+                was = earlier.domain.describe() if earlier else "its default"
+                changes.append(f"{dimension.name} is now {dimension.domain.describe()} (was {was})")
+        if state.sweep.settings.method == "grid" and not command.trials:
+            record.budget = _whole_grid(state, old, space)
+    if record.budget:
+        changes.append(f"the budget is {record.budget} trials (was {state.budget or 'open'})")
+    if record.workers:
+        changes.append(f"at most {record.workers} worker{'s' * (record.workers > 1)}")
+    if not changes:
+        raise InputError("The sweep has these very parameters already.")
+    record.text = f"Changed: {'; '.join(changes)}."
+    if len(state.by_number) == (record.budget or state.budget):
+        record.text += " The budget is spent, so no trial follows until --trials raises it."
+
+
+def _changed_parameters(state: SweepState, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the sweep file's `parameters` with these entries, checked as a file's would be."""
+    sweep, specs = state.sweep, _specs(state.sweep)
+    names = [dimension.name for dimension in sweep.space.dimensions]
+    declared = [parameter.name for spec in specs for parameter in spec.parameters or ()]
+    document = Document(f"{state.folder}", copy.deepcopy(dict(sweep.source)))
+    for name, entry in from_python(dict(given), "--set").content.items():
+        if name == "trainable" or name not in (*names, *declared):
+            raise InputError(f"--set {name}: {_why_not(name, [*names, *declared])}")
+        overrides.set_parameter(document, name, entry)
+    compared = sweep.settings.trainable if isinstance(sweep.settings.trainable, list) else ()
+    space = read_space(document, specs, compared)
+    check_plan(document, sweep.settings, space, len(sweep.objectives))
+    if lost := set(names) - {dimension.name for dimension in space.dimensions}:
+        raise InputError(f"--set {min(lost)}: must be a value or a range, not a group.")
+    # The other entries were read when the sweep began, with the declarations of the user's code.
+    parameters = copy.deepcopy(sweep.source.get("parameters") or {})
+    for key in document.flags:
+        new, old = document.content["parameters"], parameters
+        for part in key[1:-1]:
+            new, old = new[part], old[part]
+        old[key[-1]] = new[key[-1]]
+    return parameters
+
+
+def _why_not(name: str, known: Sequence[str]) -> str:
+    key = name.partition(".")[0]
+    if key in _DECIDE_SCORES:
+        return (
+            f"with another `{key}`, new scores would not compare with those so far. Nothing was "
+            "changed. Start a new sweep, which can name this one under `start_from`."
+        )
+    if key in ("trials", "run_cap", "workers"):
+        return f"write --{'workers' if key == 'workers' else 'trials'} N."
+    if key in Settings.model_fields:
+        return "only the budget, the workers and parameters can change once a sweep has begun."
+    return f"the sweep has no such parameter. {hint(name, known)}".strip()
+
+
+def _check_kinds(old: Space, new: Space) -> None:
+    """A range has no place for the words or the null that earlier trials had."""
+    before = {dimension.name: dimension.domain for dimension in old.dimensions}
+    for dimension in new.dimensions:
+        pair = before.get(dimension.name, dimension.domain), dimension.domain
+        if not all(isinstance(d, Choices) for d in pair) and not all(
+            map(coverage.is_numeric, pair)
+        ):
+            raise InputError(
+                f"--set {dimension.name}: it has been {pair[0].describe()}, and a range of numbers "
+                "cannot be mixed with other values. Start a new sweep for that."
+            )
+
+
+def _whole_grid(state: SweepState, old: Space, new: Space) -> int | None:
+    """Return the budget with which a sweep that was to run its whole grid still does so."""
+    tried = {canonical(trial.params) for trial in state.by_number.values()}
+    before, after = (len(tried | set(map(canonical, space.grid()))) for space in (old, new))
+    return after + len(state.by_number) - len(tried) if (state.budget or 0) >= before else None
+
+
+def _specs(sweep: Sweep) -> Sequence[Spec]:
+    """Return what the learners declare, as far as that is known without running a user's code."""
+    if sweep.specs:
+        return sweep.specs
+    if all(map(usercode.is_built_in, sweep.targets)):
+        try:
+            return [trainables.spec(str(target.trainable)) for target in sweep.targets]
+        except trainables.SettingError as error:
+            raise InputError(f"trainable: {error.problem}") from None
+    return [Spec(sweep.name)]

@@ -1,0 +1,45 @@
+"""The commands that steer a sweep, as they travel through its inbox and the HTTP API."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+TrialNumber = Annotated[int, Field(ge=0, strict=True)]
+
+
+class _Command(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class StopTrial(_Command):
+    command: Literal["stop"] = "stop"
+    trial: TrialNumber
+
+
+class Add(_Command):
+    command: Literal["add"] = "add"
+    params: dict[str, Any] = Field(description="Those left out are as in the best trial so far.")
+
+
+class Change(_Command):
+    command: Literal["change"] = "change"
+    trials: Count | None = None
+    workers: Count | None = None
+    parameters: dict[str, Any] = Field(default={}, description="A value or a range for each name.")
+
+
+class Retry(_Command):
+    command: Literal["retry"] = "retry"
+    trial: TrialNumber | None = Field(default=None, description="Default: every failed one.")
+
+
+Command = StopTrial | Add | Change | Retry
+
+
+class Receipt(BaseModel):
+    """Says that a command is in the sweep's log."""
+
+    message: str
+    trials: list[int] = Field(description="The trials that it stopped, added or retries.")
+    needs_resume: bool = Field(description="The sweep is at rest, and has work left.")
