@@ -59,3 +59,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("ray") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("ray"))
+
+
+@pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.ray)])
+def engine(request):
+    """The name of each engine in turn."""
+    if request.param == "ray":
+        request.getfixturevalue("cluster")
+    return request.param

@@ -77,13 +77,13 @@ class Walk(Learner):
 
     def step(self):
         p = self.params
-        time.sleep(p.get("sleep", 0))
+        time.sleep(0 if p["x"] == p.get("quick_x") else p.get("sleep", 0))
         self.passes += 1
         if "diary" in p:
             with Path(p["diary"]).open("a") as diary:
                 print(p["x"], self.passes, os.getpid(), time.time(), file=diary)
-        if self.passes == p.get("at", 1):
-            misbehave(p.get("fault"), p.get("marker"))
+        if self.passes in np.atleast_1d(p.get("at", 1)):
+            misbehave(p.get("fault"), p.get("marker") and f"{p['marker']}-{self.passes}")
         self.position += self.rng.normal() * 0.01
         return {"loss": self.position, "gpus": len(os.environ.get("CUDA_VISIBLE_DEVICES", ""))}
 
@@ -107,6 +107,8 @@ def misbehave(fault, marker=None):
         return
     if marker and fault:
         Path(marker).touch()
+    if fault == "talk":
+        print("a member speaks")
     if fault == "raise":
         raise RuntimeError("this member is broken")
     if fault == "kill":

@@ -1,4 +1,4 @@
-"""The real command, with its own Ray, under real signals."""
+"""The real command, with workers of its own, under real signals."""
 
 import contextlib
 import itertools
@@ -15,8 +15,6 @@ import pytest
 import tuner
 from tests.toys import source
 from tuner.config.document import to_yaml
-
-pytestmark = pytest.mark.ray
 
 WALKS = source(
     "Walk",
@@ -72,12 +70,12 @@ def finished(result):
 
 
 def test_a_sweep_survives_ctrl_c_sigterm_and_kill_and_ends_with_exactly_its_budget(
-    start, tmp_path, command, cluster
+    start, tmp_path, command, engine
 ):
     (tmp_path / "s.yaml").write_text(to_yaml(WALKS))
     out = tmp_path / "out"
 
-    first = start(out, "sweep", tmp_path / "s.yaml", "--out", out)
+    first = start(out, "sweep", tmp_path / "s.yaml", "--out", out, "--engine", engine)
     seen = finished(first.wait_for(lambda result: len(finished(result)) >= 7))
     os.killpg(first.process.pid, signal.SIGINT)
     text, errors = first.process.communicate()
@@ -90,7 +88,7 @@ def test_a_sweep_survives_ctrl_c_sigterm_and_kill_and_ends_with_exactly_its_budg
     second = start(out, "resume", out)
     count = len(finished(tuner.load(out)))
     seen += finished(second.wait_for(lambda result: len(finished(result)) > count))
-    second.process.terminate()
+    os.killpg(second.process.pid, signal.SIGTERM)  # as `timeout` and SLURM do
     assert second.process.wait() == 130
     assert second.survivors() == []
 
@@ -112,6 +110,42 @@ def test_a_sweep_survives_ctrl_c_sigterm_and_kill_and_ends_with_exactly_its_budg
     assert result.history["pass"].tolist() == [1, 2, 3] * 20
 
 
+def test_a_hang_up_saves_the_running_trial_and_time_asleep_does_not_count(start, tmp_path, inline):
+    diary, out = tmp_path / "diary", tmp_path / "out"
+    walk = {"x": 1, "sleep": 0.05, "diary": str(diary)}
+    (tmp_path / "s.yaml").write_text(to_yaml(source("Walk", walk, passes=40, trial_timeout=6)))
+    sweep = start(out, "sweep", tmp_path / "s.yaml", "--out", out, "--engine", "local")
+    sweep.wait_for(lambda result: result.records and result.records[0].passes)
+    everyone = [psutil.Process(sweep.process.pid), *sweep.family]
+    for act in (
+        psutil.Process.suspend,
+        lambda _: time.sleep(12 / len(everyone)),
+        psutil.Process.resume,
+    ):
+        for process in everyone:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                act(process)
+    asleep_at = tuner.load(out).records[0].passes
+    sweep.wait_for(lambda result: result.records[0].passes > asleep_at)
+    os.killpg(sweep.process.pid, signal.SIGHUP)
+    assert (sweep.process.wait(), sweep.survivors()) == (130, [])
+    assert (
+        tuner.resume(out).best.history == inline(source("Walk", {"x": 1}, passes=40)).best.history
+    )
+    assert [int(line.split()[1]) for line in diary.open()] == list(range(1, 41))
+
+
+def test_local_workers_die_with_a_driver_that_is_killed(start, tmp_path):
+    (tmp_path / "s.yaml").write_text(to_yaml(source("Walk", {"x": 1, "fault": "hang", "at": 2})))
+    out = tmp_path / "out"
+    sweep = start(out, "sweep", tmp_path / "s.yaml", "--out", out, "--engine", "local")
+    sweep.wait_for(lambda result: result.records and result.records[0].passes)
+    sweep.process.kill()
+    assert sweep.family
+    assert sweep.survivors() == []
+
+
+@pytest.mark.ray
 def test_a_sweep_is_watched_and_stopped_from_elsewhere_and_leaves_another_alone(
     start, tmp_path, command, cluster
 ):
@@ -135,6 +169,7 @@ def test_a_sweep_is_watched_and_stopped_from_elsewhere_and_leaves_another_alone(
     assert tuner.resume(other.path, trials=2).status == "finished"
 
 
+@pytest.mark.ray
 def test_four_trials_share_two_gpus(tmp_path):
     # Each trial waits until four are running.
     (tmp_path / "run.py").write_text(

@@ -65,7 +65,7 @@ def test_one_that_diverges_on_any_seed_cannot_win_and_the_next_are_tried(inline,
     parameters = {"x": {"values": [1, 2, 3, 4, 5, 6, 7]}, "unsafe": unsafe}
     result = inline(source("Fragile", parameters, method="grid", confirm=CONFIRM))
     assert result.best.params["x"] == winner
-    assert result.warnings == []
+    assert not any("diverged" in warning for warning in result.warnings)
 
 
 def test_when_no_candidate_holds_up_there_is_a_warning_and_no_mean(inline):
@@ -81,3 +81,21 @@ def test_a_sweep_cut_off_in_confirmation_reaches_the_same_verdict(inline, noisy,
     cut = inline(sweep, tmp_path / "s", until=lambda stored: len(stored.runs) > 15)
     assert cut.confirmation is None
     assert inline(sweep, tmp_path / "s").confirmation.record() == noisy.confirmation.record()
+
+
+def test_if_the_seed_does_not_reach_the_code_no_interval_or_verdict_is_claimed(inline):
+    result = inline(source("Bowl", {"x": {"values": [0.01, 0.1]}}, method="grid", confirm=CONFIRM))
+    record = result.confirmation.record()
+    assert (record["interval"], "runner_up" in record) == (None, False)
+    assert not any("interval" in line or "apart" in line for line in summary.verdict(result))
+    (warning,) = result.warnings
+    assert "the seed does not reach the code" in warning
+    assert "take an argument `seed`" in warning
+
+
+def test_seeds_that_all_end_at_a_ceiling_by_different_ways_do_reach_the_code(inline):
+    def saturating(params, seed):
+        yield from (seed % 97, 500)
+
+    sweep = {"trainable": saturating, "metric": {"name": "return", "goal": "maximize"}}
+    assert inline(sweep, confirm=CONFIRM).warnings == []

@@ -81,3 +81,41 @@ def test_seeds_are_averaged_and_one_that_diverges_sinks_the_configuration(inline
     result = inline(source("Bowl", parameters, method="grid", seeds=5))
     assert states(result) == ["diverged", "complete"]
     assert result.best.value == pytest.approx(sum(alone) / 5)
+
+
+@pytest.mark.parametrize(
+    ("curve", "keys", "state", "passes"),
+    [
+        (["nan"] * 3 + [2, 1], {}, "complete", 5),
+        (["nan"] * 9, {}, "diverged", 4),
+        (["nan", "inf"], {}, "diverged", 2),
+        (["nan", 2, "nan", 1], {}, "diverged", 3),
+        (["nan", 1], {"divergence": {"grace": 0}}, "diverged", 1),
+    ],
+)
+def test_own_code_may_begin_with_a_few_values_that_are_not_finite(
+    inline, curve, keys, state, passes
+):
+    (trial,) = inline(scripted(curve, **keys), **{"metric.summary": "mean"}).records
+    assert (trial.state, trial.passes) == (state, passes)
+    assert trial.value == (1.5 if state == "complete" else None)
+
+
+def test_a_grid_needs_no_metric_and_then_names_no_winner(command, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import os; open(os.environ['TUNER_TRIAL_DIR'] + '/out', 'w')"
+    )
+    (tmp_path / "s.yaml").write_text(
+        "program: train.py\nmethod: grid\nparameters: {x: {min: 1, max: 5}}"
+    )
+    code, out, _ = command("sweep", "s.yaml", "--engine", "local")
+    assert (code, "5 complete" in out, "no winner" in out) == (0, True, True)
+    assert len(list(tmp_path.glob("sweeps/s/runs/*/out"))) == 5
+    assert [command(verb)[0] for verb in ("report", "export", "list")] == [0, 1, 0]
+
+
+def test_run_shows_the_objective_among_thirty_metrics(command, tmp_path):
+    code = "def fit(params):\n    yield {f'train/m{n}': n for n in range(30)} | {'val/loss': 0.25}"
+    (tmp_path / "train.py").write_text(code)
+    (tmp_path / "s.yaml").write_text("trainable: train.py:fit\nmetric: val/loss")
+    assert command("run", "s.yaml")[1].split()[:4] == ["pass", "val/loss", "1", "0.25"]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.toys import source
+from trainables import Learner
 
 HALVING = {"type": "hyperband", "min_iter": 1, "eta": 2}
 
@@ -50,3 +51,84 @@ def test_rungs_survive_a_resume(inline, tmp_path):
     sweep = scripted([1, 1, 1], [2, 2, 2], early_terminate=HALVING)
     inline(sweep, tmp_path / "s", trials=1)
     assert ends(inline(sweep, tmp_path / "s")) == [("complete", 3), ("pruned", 1)]
+
+
+def yielding(params):
+    yield from params["curve"]
+
+
+def of_function(*curves, **keys):
+    return {**scripted(*curves, **keys), "trainable": yielding}
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_run_that_has_done_all_its_work_is_not_pruned_on_its_last_pass(inline, workers):
+    rule = {**HALVING, "min_iter": 2}
+    sweep = of_function([5, 4, 1, 4], [3.5, 3, 2.5, 2], early_terminate=rule)
+    result = inline(sweep, workers=workers)
+    assert (result.best.value, ends(result)[1]) == (2, ("complete", 4))
+
+
+def test_nor_is_a_shorter_one_that_would_win(inline):
+    result = inline(of_function([0, 9, 9], [2], [3, 3], [9, 9], early_terminate=HALVING))
+    assert result.best.value == 2
+    assert ends(result)[2:] == [("pruned", 1)] * 2
+
+
+class Strider(Learner):
+    """It reports every fifth pass."""
+
+    passes = 0
+
+    def step(self):
+        self.passes += 5
+        return {"loss": self.params["x"], "pass": self.passes}
+
+
+@pytest.mark.parametrize("rule", [{"type": "hyperband", "min_iter": 4}, "median"])
+def test_a_rung_is_judged_when_it_is_crossed(inline, rule):
+    sweep = {"trainable": Strider, "metric": "loss", "parameters": {"x": {"min": 1, "max": 6}}}
+    result = inline(sweep, method="grid", passes=15, early_terminate=rule)
+    assert (ends(result)[0], ends(result)[-1]) == (("complete", 15), ("pruned", 5))
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_the_value_that_made_a_trial_diverge_is_no_score(inline, tmp_path, resumed):
+    sweep = scripted([1, 1e9], [2, 2, 2], early_terminate={**HALVING, "min_iter": 2})
+    if resumed:
+        inline(sweep, tmp_path / "s", trials=1)
+    assert ends(inline(sweep, tmp_path / "s")) == [("diverged", 2), ("complete", 3)]
+
+
+def logging_every(params):
+    for timesteps in range(params["every"], 8193, params["every"]):
+        yield {"return": params["skill"] * timesteps, "timesteps": timesteps}
+
+
+def rates(inline, skills, **metric):
+    starts = [{"every": every, "skill": s} for every, s in zip((1024, 128), skills, strict=True)]
+    return inline(
+        {"trainable": logging_every, "metric": {"name": "return", "goal": "maximize", **metric}},
+        parameters={"every": {"values": [1024, 128]}, "skill": {"values": [1, 2]}},
+        start_from=starts,
+        trials=2,
+        early_terminate={**HALVING, "min_iter": 1500 if metric else 4},
+    )
+
+
+def test_with_a_step_axis_runs_are_compared_at_equal_steps(inline):
+    often_and_better = rates(inline, (1, 2), step="timesteps")
+    assert (often_and_better.best.number, often_and_better.warnings) == (1, [])
+    pruned = rates(inline, (2, 1), step="timesteps").records[1]
+    assert (pruned.reason, pruned.step) == ("stopped by hyperband at timesteps 1500", 1536)
+
+
+def test_without_one_a_warning_names_it(inline):
+    (warning,) = rates(inline, (1, 2)).warnings
+    assert "`metric.step: timesteps`" in warning
+
+
+def test_a_step_that_is_never_logged_fails_the_run_and_lists_what_was(inline):
+    reason = rates(inline, (1, 2), step="timestep").records[0].reason
+    assert reason.startswith("never reported timestep.")
+    assert reason.endswith("Did you mean timesteps?")

@@ -28,6 +28,23 @@ def test_a_command_prints_the_same_from_a_server_as_from_the_folder(server, comm
     assert command(*arguments, "walks", "--server", server.url)[:2] == here[:2]
 
 
+def test_the_winners_files_come_through_the_server_and_no_others(server, command, inline):
+    def fit(params, trial_dir):
+        (trial_dir / "a b").mkdir()
+        (trial_dir / "a b/#1.html").write_text("<script>" * 200_000)
+        (trial_dir / "outside").symlink_to(server.home.path / "walks/log.jsonl")
+        return 1
+
+    inline({"trainable": fit, "metric": "loss"}, server.home.path / "saver")
+    assert command("export", "saver", "--files", "got", "--server", server.url)[0] == 0
+    assert [str(path) for path in sorted(Path("got").rglob("*"))] == ["got/a b", "got/a b/#1.html"]
+    assert Path("got/a b/#1.html").read_text() == "<script>" * 200_000
+    names = ("a b/#1.html", "outside", "../../log.jsonl")
+    answers = [server.get("/api/sweeps/saver/file", params={"path": name}) for name in names]
+    assert [answer.status_code for answer in answers] == [200, 400, 400]
+    assert answers[0].headers["content-disposition"].startswith("attachment")
+
+
 def test_the_variable_points_every_command_at_the_server(server, command, monkeypatch):
     monkeypatch.setenv("TUNER_SERVER", server.url)
     assert command("list")[1].splitlines()[1].split()[:3] == ["walks", "finished", "6/6"]

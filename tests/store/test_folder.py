@@ -113,3 +113,93 @@ def test_nothing_is_overwritten(copy, tmp_path, monkeypatch):
     assert names == [Path("sweeps/a-b"), Path("sweeps/a-b-2")]
     with pytest.raises(tuner.InputError, match="not empty"):
         store.Folder.create("a", copy)
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+@pytest.mark.parametrize("method", ["random", "tpe"])
+@pytest.mark.parametrize(
+    ("kind", "of_search"), [("trial", True), ("end", True), ("run", False), ("end", False)]
+)
+def test_a_run_whose_record_is_garbled_runs_again(inline, kind, of_search, method, seeds):
+    sweep = {**SWEEP, "method": method, "seeds": seeds, "checkpoint_every": 60}
+    whole = inline(sweep)
+    lines = (whole.path / "log.jsonl").read_text().splitlines()
+    run = whole.best.id if of_search else whole.confirmation.final.runs[0].id
+    (at,) = (
+        i for i, line in enumerate(lines) if f'"event":"{kind}"' in line and f'"{run}"' in line
+    )
+    lines[at] = lines[at][:20] + "\0" * 9 + lines[at][29:]
+    (whole.path / "log.jsonl").write_text("\n".join([*lines, ""]))
+    assert tuner.load(whole.path).status == "interrupted"
+    mended = inline(sweep, whole.path)
+    assert (mended.status, outcomes(mended)) == ("finished", outcomes(whole))
+    assert mended.confirmation.record() == whole.confirmation.record()
+
+
+def test_a_trial_of_format_1_whose_start_is_garbled_runs_again(tmp_path):
+    copy = shutil.copytree(Path(__file__).parent / "format-1-server", tmp_path / "s") / "finished"
+    whole = tuner.load(copy)
+    start = f'"event":"start","number":{whole.best.number}'
+    (copy / "log.jsonl").write_text((copy / "log.jsonl").read_text().replace(start, "#"))
+    mended = tuner.resume(copy, engine="local")
+    assert (mended.status, outcomes(mended)) == ("finished", outcomes(whole))
+
+
+def test_records_of_a_later_release_are_mentioned_and_not_written_over(copy, command):
+    with (copy / "log.jsonl").open("a") as log:
+        log.write('{"event":"teleport","since":"9.0"}\n')
+    assert "teleport from 9.0" in command("trials", copy)[2]
+    code, _, err = command("resume", copy, "--trials", 9)
+    assert (code, "Upgrade tuner" in err) == (2, True)
+
+
+def test_a_driver_whose_folder_is_replaced_ends_and_writes_nothing_there(inline, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+    def replace_folder(state):
+        if len(state.ended) == 2 and not before:
+            shutil.rmtree(out)
+            before.update(shutil.copytree(other.path, out) and files())
+
+    out, before, other = tmp_path / "s", {}, inline({**SWEEP, "seed": 1})
+    with pytest.raises(tuner.TunerError, match="was deleted or moved while its sweep ran"):
+        inline(SWEEP, out, until=replace_folder)
+    assert files() == before
+
+
+def test_a_stop_that_is_asked_for_while_the_log_is_read_is_not_lost(copy, monkeypatch):
+    def read_slowly(reader, update=store.LogReader.update):
+        reader.state.folder.stop_request.touch()
+        return update(reader)
+
+    monkeypatch.setattr(store.LogReader, "update", read_slowly)
+    with pytest.raises(tuner.Interrupted):
+        tuner.resume(copy, trials=9, engine="local")
+
+
+def test_a_list_takes_a_summary_only_while_it_matches_the_log(copy, command, tmp_path):
+    folder = tuner.resume(shutil.copytree(copy, tmp_path / "sweeps/s")).path
+    summary = folder / "summary.json"
+    summary.write_text(summary.read_text().replace('"done": 6', '"done": 5'))
+    assert "5/6" in command("list")[1]
+    with (folder / "log.jsonl").open("a") as log:
+        log.write('{"event":"budget","trials":7}\n')
+    assert "6/7" in command("list")[1]
+
+
+def test_an_export_to_a_full_disk_leaves_no_file(copy, command):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+    try:
+        code, _, err = command("export", copy, "--weights", "out/w.npz")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, "cannot be written" in err, list(Path("out").iterdir())) == (2, True, [])
+    assert command("export", copy, "--weights", "out/w.npz")[0] == 0
+
+
+def test_the_trials_of_a_dead_sweep_are_called_unfinished(inline, command):
+    dead = inline(SWEEP, until=lambda state: state.runs)
+    _, out, err = command("trials", dead.path)
+    assert ("unfinished" in out, "running" in out, "1 unfinished" in err) == (True, False, True)

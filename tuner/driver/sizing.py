@@ -52,7 +52,8 @@ class CohortSizer:
 
     def _pack(self) -> int:
         """Timing decides this, so it must not decide which trials a lone worker runs."""
-        repeatable = self.workers == 1 and self._adaptive
+        rule = self.sweep.settings.early_terminate
+        repeatable = self.workers == 1 and (self._adaptive or bool(rule and rule.pause))
         if repeatable or not self._recent or self.sweep.objective.target is not None:
             return 1
         return max(1, int(min(_LARGEST_PACK, _PACK_SECONDS / max(*self._recent, 1e-6))))

@@ -33,7 +33,7 @@ class Bundle:
 
     @classmethod
     def of(cls, sweep: Sweep, max_bytes: int) -> "Bundle":
-        """The folders of the user's code, without what they ignore, and all of `data` and `inputs`."""
+        """The folders of the user's code, without what they ignore, with `data` and `inputs`."""
         declared = sweep.specs[0].data
         data = [_plain(p) for p in located(sweep.settings.data, declared, sweep.folder)[1].values()]
         data += [sweep.folder / path for path in find_inputs(sweep.folder, sweep.targets[0].inputs)]
