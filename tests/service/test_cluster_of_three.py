@@ -20,7 +20,8 @@ TRAIN = """
 import os, pathlib, socket, time
 from helpers.shape import bowl
 
-def fit(params, data):
+def fit(params, data, trial_dir):
+    (trial_dir / "model").write_text(f"{params['x']} on {socket.gethostname()}")
     assert socket.gethostname() == "laptop" or not os.listdir(params["laptop"])
     centre = float(pathlib.Path(data).read_text())
     for share in (2, 1):
@@ -153,10 +154,14 @@ def test_every_trial_comes_exactly_once_though_a_worker_and_the_server_are_kille
     assert [t["value"] for t in served] == pytest.approx([t.value for t in alone.records])
 
 
-def test_an_export_runs_on_the_laptop_and_weights_come_back(lab):
+def test_an_export_runs_on_the_laptop_and_files_and_weights_come_back(lab):
     write(lab, {"best.yaml": lab.tuner("export", "bowl")})
     again = json.loads(lab.tuner("run", "best.yaml", "--format", "json"))
     assert again["value"] == lab.get("/api/sweeps/bowl")["best"]
+    lab.tuner("export", "bowl", "--files", "winner")
+    x, _, host = (lab.root / "laptop/winner/model").read_text().split()
+    assert (float(x), host in ("cpu", "gpu")) == (again["params"]["x"], True)
+    assert len(list((lab.root / "server/sweeps/bowl/runs").iterdir())) == 3
     lab.tuner("export", "svrg", "--weights", "weights.npz")
     assert np.load(lab.root / "laptop/weights.npz")["theta"].any()
 

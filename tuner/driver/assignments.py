@@ -108,5 +108,5 @@ class Assigner:
             test=scored or (self.tested and run.phase == "final"),
             keep_weights=self._retention.weights_policy(run),
             optional=optional,
-            after_crash=run.id in self._retries.crashed,
+            isolate=self._retries.isolates(run),
         )

@@ -33,7 +33,7 @@ def pareto_front(objectives: Sequence[Objective], trials: Iterable[Trial]) -> li
 
 def reaches_target(objectives: Sequence[Objective], trial: Trial) -> bool:
     """Whether some objective has a target and the trial meets every target."""
-    if trial.state != "complete":
+    if trial.state != "complete" or not trial.values:
         return False
     met = [
         loss <= objective.loss(objective.target)

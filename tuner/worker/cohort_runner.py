@@ -126,7 +126,7 @@ class CohortRunner:
                     keep = self._target.resumable or bool(run.checkpoint)
                     run.folder = self._context.files.open_folder(run.id, keep=keep)
                 assert first.folder
-                run_context = RunContext(first.id, first.folder, first.order.after_crash)
+                run_context = RunContext(first.id, first.folder, first.order.isolate)
                 stack.enter_context(building_for(run_context))
             members, context = [run.params for run in self.runs], self._context
             stack.enter_context(self._learner_at_work())

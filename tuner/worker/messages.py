@@ -70,7 +70,7 @@ class RunOrder:
     keep_weights: Literal["never", "if good", "always"] = "never"
     optional: bool = False
     """The run is new, so the worker may hand it back once the sweep's time is up."""
-    after_crash: bool = False
+    isolate: bool = False
 
 
 @dataclass(frozen=True)
