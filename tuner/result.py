@@ -155,7 +155,7 @@ class Result:
 
     def overview(self) -> dict[str, Any]:
         """Return the few figures that a list of sweeps shows."""
-        ending = self.stored.ending
+        ending, estimate = self.stored.ending, self.confirmation and self.confirmation.estimate
         return {
             "status": self.status,
             "done": len(self.records) - self.counts["running"],
@@ -163,6 +163,7 @@ class Result:
             "counts": self.counts,
             "metric": ", ".join(objective.name for objective in self.sweep.objectives),
             "best": self.best and self.best.value,
+            "confirmed": estimate.mean if estimate else None,
             "started": self.stored.provenance.get("created"),
             "error": ending.reason if ending and self.status == "broken" else None,
         }

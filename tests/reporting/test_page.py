@@ -69,17 +69,20 @@ def test_a_confirmed_sweep_opens_with_the_answer_and_has_a_working_table(browser
         assert page.locator("#pictures .plot").first.locator(".point").count() == 60 + 1
 
         assert column(page, 1)[0] == str(result.best.number)
+        assert float(column(page, 3)[0]) == pytest.approx(estimate.mean, rel=1e-3)
+        titles = page.locator(".trials th").all_text_contents()
+        assert titles[2:5] == ["confirmed", "selection seeds", "loss (search)"]
         steps = sorted(trial.params["lr"] for trial in result.records)
         for order in (steps, steps[::-1]):
             page.get_by_role("button", name=re.compile("^lr ")).click()
-            assert list(map(float, column(page, 5))) == pytest.approx(order[:15], rel=1e-3)
+            assert list(map(float, column(page, 6))) == pytest.approx(order[:15], rel=1e-3)
         page.click("#next")
         assert page.text_content("#range") == "16–30 of 60"
         page.select_option("#outcome", "diverged")
         assert column(page, 2) == ["diverged"] * result.counts["diverged"]
         page.select_option("#outcome", "")
         page.fill("#search", "valueerror")
-        assert set(column(page, 8)) == {f"ValueError: {folders.MARKUP}"}
+        assert set(column(page, 9)) == {f"ValueError: {folders.MARKUP}"}
 
         page.set_viewport_size({"width": 380, "height": 800})
         # The page's policy forbids the `eval` that `wait_for_function` needs.
@@ -133,6 +136,7 @@ def test_a_running_sweep_is_reported_from_before_its_first_trial(tmp_path):
         writer.commit()
         page, data = content(Result(store.read(writer.folder)))
     assert "trial 0 (running)" in page
+    assert re.search(r"made at \d{4}-\d\d-\d\d [\d:]+ UTC, while the sweep was running", page)
     assert data["trials"]["rows"] == [[0, "running", None, 1e-3, 1e-3, 2, None]]
 
 

@@ -6,13 +6,16 @@ import httpx
 import pytest
 
 from tests.reporting.browser import chromium
-from tests.service.served import TOKEN, submit
-from tuner.service.guard import LOGIN_SECONDS, Keys
+from tests.service.served import TOKEN, serving, submit
+from tuner.service.submissions import Submission
+from tuner.web.guard import LOGIN_SECONDS, Keys
 
 
 def routes(server):
     paths = server.get("/openapi.json").json()["paths"]
-    listed = [(m, p.replace("{name}", "walks")) for p, methods in paths.items() for m in methods]
+    listed = [
+        (m, p.format(name="walks", number=0)) for p, methods in paths.items() for m in methods
+    ]
     return [*listed, ("get", "/openapi.json"), ("get", "/docs"), ("delete", "/health")]
 
 
@@ -72,7 +75,7 @@ def test_a_browser_logs_in_once_and_a_page_on_another_port_cannot_use_that(serve
         page.goto(server.url)
         for token in ("wrong", TOKEN):
             assert "walks" not in page.content()
-            page.get_by_label("token").fill(token)
+            page.get_by_label("The token").fill(token)
             page.get_by_role("button", name="Log in").click()
         row = page.get_by_role("row").filter(has_text="walks")
         assert "6/6" in row.inner_text()
@@ -95,3 +98,24 @@ def test_users_text_stays_text_on_the_front_page(server):
     (server.home.path / "walks").rename(server.home.path / "<img src=x>")
     page = server.get("/").text
     assert ("&lt;img src=x&gt;" in page, "<img" in page) == (True, False)
+
+
+def test_a_browser_steers_only_if_its_login_asked_for_that_and_can_never_submit(server):
+    with httpx.Client(base_url=server.url) as browser:
+        assert browser.get("/login", params={"token": TOKEN}).status_code == 401
+        form = {"token": TOKEN, "destination": "/sweeps/walks?filter=x"}
+        assert browser.post("/login", data=form).headers["location"] == form["destination"]
+        assert browser.post("/api/sweeps/walks/retry").status_code == 401
+        target = browser.post("/login", data={**form, "steer": "true"}).headers["location"]
+        browser.headers["Steering-Key"] = target.partition("#key=")[2]
+        assert browser.post("/api/sweeps/walks/retry").json()["trials"] == [1, 3, 5]
+        assert 'id="resume"' in browser.get("/live/sweeps/walks").json()["parts"]["now"]
+        assert browser.post("/api/sweeps/walks/resume").json()["status"] == "queued"
+        assert submit(browser).status_code == 401
+
+
+def test_a_job_from_before_a_restart_has_no_link(server):
+    server.home.save(Submission("walks", job="an-old-job"))
+    with serving(server.home.path) as restarted:
+        assert restarted.get("/api/sweeps/walks").json()["job"] == "an-old-job"
+        assert "an-old-job" not in restarted.get("/").text

@@ -26,7 +26,7 @@ for command in (
     *(running.sweep, catalogue.check, running.run, running.resume),
     *(steering.stop, steering.add, steering.change, steering.retry),
     *(inspecting.status, inspecting.trials, inspecting.logs, inspecting.export, report.report),
-    *(catalogue.trainables, catalogue.init, serving.serve, serving.worker),
+    *(catalogue.trainables, catalogue.init, serving.ui, serving.serve, serving.worker),
 ):
     app.command()(command)
 app.command("list")(inspecting.list_sweeps)

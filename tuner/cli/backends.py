@@ -16,7 +16,7 @@ from tuner.reporting import export, logs
 from tuner.reporting.outcome import describe
 from tuner.reporting.progress import choose_progress
 from tuner.result import Result
-from tuner.service.models import ACTIVE, SweepStatus, status_of, summarised_status
+from tuner.web.models import ACTIVE, SweepStatus, status_of, summarised_status
 
 if TYPE_CHECKING:
     from tuner.service.mirror import Mirror

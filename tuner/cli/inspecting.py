@@ -9,7 +9,7 @@ import typer
 from tuner.cli.arguments import Directory, Server, new_file, new_folder, remark, say, write_new
 from tuner.cli.backends import backend
 from tuner.reporting import export as exporting
-from tuner.reporting import tables
+from tuner.reporting import summary, tables
 
 
 def status(directory: Directory = None, server: Server = None) -> None:
@@ -26,7 +26,7 @@ def list_sweeps(server: Server = None) -> None:
             s.status,
             f"{s.done}/{s.budget}" if s.budget else s.done,
             s.metric,
-            s.best,
+            s.best if s.confirmed is None else f"{summary.number(s.confirmed)} (confirmed)",
             s.started,
         ]
         for s in where.sweeps()

@@ -1,4 +1,4 @@
-"""Commands that run the service: serve and worker."""
+"""Commands that serve sweeps: ui, serve and worker."""
 
 import logging
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli.arguments import remark
 from tuner.errors import InputError
 
 Cpus = Annotated[
@@ -14,6 +15,25 @@ Cpus = Annotated[
 Gpus = Annotated[
     int | None, typer.Option(min=0, envvar="TUNER_GPUS", help="GPUs for trials. Default: all.")
 ]
+
+
+def ui(
+    directory: Annotated[
+        str | None,
+        typer.Argument(metavar="[DIR]", help="A sweep, or a folder of them. Default: ./sweeps."),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Default: 8100, if it is free.")
+    ] = None,
+) -> None:
+    """Watch and steer sweeps in a browser."""
+    from tuner.web.local import serve_ui
+
+    def announce(link: str) -> None:
+        remark("This link signs you in. Ctrl-C ends the app, and leaves the sweeps running.")
+        print(link, flush=True)
+
+    serve_ui(directory, port, announce)
 
 
 def serve(

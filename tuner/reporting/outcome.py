@@ -31,7 +31,7 @@ def describe(result: Result, server_flag: str = "") -> str:
     parts += [f"WARNING: {warning}" for warning in result.warnings]
     advice = [f"Advice: {advice}" for advice in result.advice]
     if result.advised_change:
-        advice.append(f"To follow it: tuner change {where} {shlex.join(result.advised_change)}")
+        advice.append(f"To follow it: {summary.advised_command(result, server_flag)}")
         advice += [f"        then: tuner resume {where}"] * (result.status != "running")
     parts.append("\n".join(advice))
     steps = []

@@ -1,6 +1,8 @@
 """A sweep's outcome in plain sentences, for the terminal and the report alike."""
 
-from collections.abc import Mapping
+import math
+import shlex
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tuner.config import Objective, Sweep
@@ -15,11 +17,38 @@ _RULES = {
 }
 
 
-def number(value: Any) -> str:
+def number(value: Any, digits: int = 4) -> str:
     """A value as a person reads it: four digits of a float, and nothing for None."""
     if isinstance(value, list):
-        return f"[{', '.join(map(number, value))}]"
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+        return f"[{', '.join(number(one, digits) for one in value)}]"
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return "" if value is None else str(value)
+
+
+def digits_to_tell(values: Iterable[float]) -> int:
+    """Return how many digits tell most of these values apart: four, or up to twelve."""
+    ordered = sorted(set(filter(math.isfinite, values)))
+    if len(ordered) < 2:
+        return 4
+    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    closeness = max(-low, high) / (high - low)
+    return min(12, max(4, math.ceil(math.log10(max(closeness, 1))) + 2))
+
+
+def score_digits(result: Result) -> int:
+    scores = (trial.values for trial in result.ranking if trial.values)
+    return max(map(digits_to_tell, zip(*scores, strict=True)), default=4)
+
+
+def choice(flat: Mapping[str, Any], name: str) -> Any:
+    """Return a parameter's value for display. Null is a word, and only a missing one is None."""
+    return None if name not in flat else "null" if flat[name] is None else flat[name]
+
+
+def advised_command(result: Result, server_flag: str = "") -> str:
+    where = shlex.quote(str(result.stored.folder)) + server_flag
+    return f"tuner change {where} {shlex.join(result.advised_change)}"
 
 
 def counts(by_state: Mapping[str, int]) -> str:
@@ -38,7 +67,7 @@ def goal(objective: Objective) -> str:
 def searched_params(sweep: Sweep, trial: Trial) -> str:
     flat = sweep.space.flatten(trial.params)
     names = [dimension.name for dimension in sweep.space.searched or sweep.space.dimensions]
-    return ", ".join(f"{name}={number(flat[name])}" for name in names if name in flat)
+    return ", ".join(f"{name}={number(choice(flat, name))}" for name in names if name in flat)
 
 
 def ending(result: Result) -> str:
@@ -76,10 +105,10 @@ def verdict(result: Result) -> list[str]:
     name = sweep.objective.name
     title = "Winner" if result.status == "finished" else "Best so far"
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
-    score = f"Search score: {name} {number(best.value)}"
+    score = f"Search score: {name} {number(best.value, score_digits(result))}"
     floor = result.stored.session.floors.get(name) if result.stored.session else None
-    lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     lines += confirmed(result)
+    lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     if isinstance(sweep.settings.trainable, list):
         bests: dict[str, Trial] = {}
         for trial in result.ranking:
@@ -98,11 +127,12 @@ def confirmed(result: Result) -> list[str]:
     confirmation = result.confirmation
     if confirmation is None:
         return []
-    lines = []
+    lines, digits = [], score_digits(result)
     if confirmation.seed_matters and (estimate := confirmation.estimate):
         lines.append(
-            f"Confirmed: {result.sweep.objective.name} {number(estimate.mean)}, 95% interval "
-            f"{number(estimate.low)} to {number(estimate.high)} ({'geometric ' * confirmation.log}"
+            f"Confirmed: {result.sweep.objective.name} {number(estimate.mean, digits)}, "
+            f"95% interval {number(estimate.low, digits)} to {number(estimate.high, digits)} "
+            f"({'geometric ' * confirmation.log}"
             f"mean of {len(confirmation.final.runs)} further fresh seeds)."
         )
     if confirmation.candidates[1:]:

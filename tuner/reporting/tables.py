@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tuner.records import Trial, scalars
-from tuner.reporting.summary import number
+from tuner.reporting.summary import choice, digits_to_tell, number
 from tuner.result import Result
 
 _WIDEST_CELL = 90
@@ -24,11 +24,15 @@ def printable(text: str) -> str:
 def text_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Aligned columns, without those that are empty."""
 
-    def cell(value: Any) -> str:
-        text = printable(number(value).partition("\n")[0])
+    def cell(value: Any, digits: int) -> str:
+        text = printable(number(value, digits).partition("\n")[0])
         return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
-    cells = [[cell(value) for value in row] for row in (header, *rows)]
+    floats = (
+        (v for v in column if isinstance(v, float)) for column in zip(header, *rows, strict=True)
+    )
+    digits = list(map(digits_to_tell, floats))
+    cells = [list(map(cell, row, digits)) for row in (header, *rows)]
     columns = [column for column in zip(*cells, strict=True) if any(column[1:]) or not rows]
     widths = [max(map(len, column)) for column in columns]
     return "\n".join(
@@ -52,11 +56,12 @@ def leaders(result: Result, count: int) -> str:
             t.number,
             *(t.values or ()),
             fresh.get(t.number),
-            *map(sweep.space.flatten(t.params).get, names),
+            *(choice(sweep.space.flatten(t.params), name) for name in names),
         ]
         for t in trials
     ]
-    return text_table(["trial", *(o.name for o in sweep.objectives), "fresh seeds", *names], rows)
+    titles = [objective.name + " (search)" * bool(fresh) for objective in sweep.objectives]
+    return text_table(["trial", *titles, "selection seeds", *names], rows)
 
 
 def trials(result: Result, form: str, *, history: bool = False) -> str:
@@ -66,6 +71,10 @@ def trials(result: Result, form: str, *, history: bool = False) -> str:
         return "[" + ",\n ".join(lines) + "]\n"
     header, rows = _history(result.records) if history else (result.columns, result.table())
     if form == "table":
+        names = [dimension.name for dimension in result.sweep.space.dimensions]
+        for row, trial in zip(rows, () if history else result.records, strict=False):
+            flat = result.sweep.space.flatten(trial.params)
+            row[-1 - len(names) : -1] = [choice(flat, name) for name in names]
         if result.status != "running" and not history:
             rows = [[row[0], row[1].replace("running", "unfinished"), *row[2:]] for row in rows]
         return text_table(header, rows) + "\n"

@@ -14,8 +14,8 @@ from tuner.config import Sweep
 from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
 from tuner.inputs.bundle import Bundle
-from tuner.service.models import ServerFacts, SweepStatus
 from tuner.study.commands import Command, Receipt, StopTrial
+from tuner.web.models import ServerFacts, SweepStatus
 
 _TIMEOUT = httpx.Timeout(180, connect=10)
 _PATH_KEYS = ("trainable", "program", "command", "data")

@@ -10,8 +10,8 @@ from tuner.observer import Observer
 from tuner.records import Run, Trial
 from tuner.result import Result
 from tuner.service.client import Client, Unanswered
-from tuner.service.models import ACTIVE
 from tuner.service.origins import as_at_origin
+from tuner.web.models import ACTIVE
 
 _POLL_SECONDS = 0.5
 

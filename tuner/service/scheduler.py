@@ -31,6 +31,8 @@ class Scheduler:
         self._recovered = {n: one.job for n, one in self._known.items() if one.active and one.job}
         """The sweeps that the last server left running, with their jobs."""
         self._running = set(self._recovered)
+        self.started_jobs: set[str] = set()
+        """The jobs of this server. Ray may have forgotten those of an earlier one."""
         self._stopping: set[str] = set()
         self._deaths: Counter[str] = Counter()
         self._announced: set[str] = set()
@@ -137,6 +139,7 @@ class Scheduler:
         command = [sys.executable, "-P", "-m", "tuner.service.job"]
         command += [self.jobs.address, str(self.home.path), submission.name]
         self.jobs.start(submission.job, submission.name, command)
+        self.started_jobs.add(submission.job)
         _log.info("%s: started as the Ray job %s", submission.name, submission.job)
 
     def _look_at(self, submission: Submission) -> None:

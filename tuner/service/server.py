@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-import uvicorn
 
 from tuner import store
 from tuner.engines.ray import compat, joining
@@ -27,6 +26,7 @@ from tuner.service.app import create_app
 from tuner.service.client import token_from_environment
 from tuner.service.scheduler import Scheduler
 from tuner.service.submissions import Home
+from tuner.web.local import listen, run
 
 _MIN_TOKEN_LENGTH = 16
 _JOB_LABELS = {"job_name": "tuner serve"}
@@ -56,7 +56,7 @@ def serve(options: Options) -> None:
     # uvicorn raises the signal again when it has stopped, and there is more to do then.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_listen(options.host, options.port))
+        listener = stack.enter_context(listen(options.host, options.port))
         stack.enter_context(_locked(home))
         token = os.environ["TUNER_TOKEN"] = _token(home)
         if options.address:
@@ -76,19 +76,7 @@ def serve(options: Options) -> None:
         host = joining.url_host(options.host)
         _log.info("Ray dashboard: %s", dashboard(host))
         _log.info("Serving %s at http://%s:%d", home.path, host, listener.getsockname()[1])
-        config = uvicorn.Config(
-            app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
-        )
-        uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = str(error.strerror or error).partition(" (while")[0]
-        raise InputError(f"Cannot listen on {host}, port {port}: {cause}.") from None
+        run(app, listener)
 
 
 @contextlib.contextmanager
@@ -159,11 +147,11 @@ def _start_head(options: Options, bound: str) -> Iterator[Cluster]:
 
 def _ray_port(host: str, wanted: int | None) -> int:
     try:
-        probe = _listen(host, wanted or joining.DEFAULT_PORT)
+        probe = listen(host, wanted or joining.DEFAULT_PORT)
     except InputError:
         if wanted:
             raise
-        probe = _listen(host, 0)
+        probe = listen(host, 0)
     with probe:
         return int(probe.getsockname()[1])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ class LogReader:
         self.state = SweepState(folder, sweep, header["provenance"], sweep.budget, histories)
         self.unknown_kinds: set[str] = set()
         """The kinds of record in the log that only a later release understands."""
+        self.on_event: Callable[[events.Event, int], None] | None = None
+        """Is given each event that has been folded in, and the offset of its line."""
         self._offset = self._lines = 0
         self._damaged: list[int] = []
 
@@ -55,6 +58,8 @@ class LogReader:
         try:
             if event := events.decode(record := json.loads(line)):
                 self.state.apply(event)
+                if self.on_event:
+                    self.on_event(event, self._offset - len(line))
         except events.UnknownEvent as unknown:
             if record.get("since"):
                 self.unknown_kinds.add(f"{unknown} from {record['since']}")

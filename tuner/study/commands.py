@@ -19,7 +19,9 @@ class StopTrial(_Command):
 
 class Add(_Command):
     command: Literal["add"] = "add"
-    params: dict[str, Any] = Field(description="Those left out are as in the best trial so far.")
+    params: dict[str, Any] = Field(
+        default={}, description="Those left out are as in the best trial so far."
+    )
 
 
 class Change(_Command):

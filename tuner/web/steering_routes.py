@@ -1,34 +1,51 @@
 """The routes that steer a sweep. Each answers once its command is in the sweep's log."""
 
-from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 
-from tuner.study.commands import Add, Change, Command, Receipt, Retry, StopTrial
+from tuner.config.overrides import parse_assignments
+from tuner.study.commands import Add, Change, Receipt, Retry, StopTrial
+from tuner.web.models import SweepStatus
+from tuner.web.sweeps import Sweeps
+
+Assignments = Annotated[
+    list[str] | None, Query(alias="set", description="NAME=VALUE in YAML, as with `--set`.")
+]
 
 
-def steering_routes(send: Callable[[str, Command], Receipt]) -> APIRouter:
-    router = APIRouter()
+def steering_routes(sweeps: Sweeps) -> APIRouter:
+    router = APIRouter(prefix="/api/sweeps")
+
+    @router.post("/{name}/stop")
+    def stop(name: str) -> SweepStatus:
+        """Stop the whole sweep. Answers once it has stopped."""
+        sweeps.stop(name)
+        return sweeps.status(name)
 
     @router.post("/{name}/trials/{number}/stop")
     def stop_trial(name: str, number: Annotated[int, Path(ge=0)]) -> Receipt:
         """End one trial. The sweep goes on."""
-        return send(name, StopTrial(trial=number))
+        return sweeps.steer(name, StopTrial(trial=number))
 
     @router.post("/{name}/add")
-    def add(name: str, command: Add) -> Receipt:
+    def add(name: str, command: Add | None = None, assignments: Assignments = None) -> Receipt:
         """Run a configuration next. It counts towards the budget."""
-        return send(name, command)
+        params = (command or Add()).params | parse_assignments(assignments or [])
+        return sweeps.steer(name, Add(params=params))
 
     @router.post("/{name}/change")
-    def change(name: str, command: Change) -> Receipt:
+    def change(
+        name: str, command: Change | None = None, assignments: Assignments = None
+    ) -> Receipt:
         """Change the budget, the workers or parameters."""
-        return send(name, command)
+        command = command or Change()
+        parameters = command.parameters | parse_assignments(assignments or [])
+        return sweeps.steer(name, command.model_copy(update={"parameters": parameters}))
 
     @router.post("/{name}/retry")
     def retry(name: str, command: Retry | None = None) -> Receipt:
         """Run failed trials again."""
-        return send(name, command or Retry())
+        return sweeps.steer(name, command or Retry())
 
     return router

@@ -1,6 +1,8 @@
 """The objective against the parameters: the stability map, and a slice along each."""
 
+import dataclasses
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from tuner.config.domains import Choices, Interval
@@ -10,6 +12,7 @@ from tuner.reporting.charts.model import Chart
 from tuner.reporting.charts.sensitivity import Table, tabulate
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label, number
+from tuner.reporting.summary import counts
 
 _MOST_SLICES = 24
 _MAP_DOTS = 3000
@@ -34,12 +37,28 @@ def stability_maps(view: View) -> dict[str, Chart | Table]:
         table = tabulate(view, f"Sensitivity table{suffix}", chosen, shown, others)
         title, most = f"Stability map{suffix}", _MAP_DOTS // len(view.by_learner)
         if table:
-            maps[learner] = table
+            chart: Chart | Table = table
         elif chosen[1:]:
-            maps[learner] = _map(view, title, chosen, shown, others, most)
+            chart = _map(view, title, chosen, shown, others, most)
         else:
-            maps[learner] = _slice(view, title, chosen[0], shown, most, 1.0)
+            chart = _slice(view, title, chosen[0], shown, most, 1.0)
+        caption = chart.caption + _omitted(view, chosen, trials, shown)
+        maps[learner] = dataclasses.replace(chart, caption=caption)
     return maps
+
+
+def _omitted(
+    view: View, axes: Sequence[Dimension], trials: Sequence[Trial], shown: Sequence[Trial]
+) -> str:
+    """Say which trials have no place, because a parameter on an axis does not apply to them."""
+    if len(shown) == len(trials):
+        return ""
+    states = Counter[str](t.state for t in trials) - Counter[str](t.state for t in shown)
+    names = " or ".join(label(d.name) for d in axes if len(view.having([d], trials)) < len(trials))
+    return (
+        f" Not shown, as they have no {names}: {states.total():,} of {len(trials):,} trials "
+        f"({counts(states)})."
+    )
 
 
 def slices(view: View, importance: dict[str, float]) -> list[Chart]:
@@ -97,6 +116,8 @@ def _slice(
         return values.pin(trial.values[0]) if trial.values else values.beyond(0.08)
 
     caption = "Each mark is a trial."
+    if scale < 1 and any(d.when for d in view.sweep.space.searched):
+        caption += " A slice has only the trials to which its parameter applies."
     if not all(trial.values for trial in trials):
         caption += " Trials with no value lie along the edge."
     if values.clipped:

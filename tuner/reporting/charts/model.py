@@ -41,6 +41,8 @@ class Dots:
     """In pixels."""
     shades: Sequence[float] = ()
     """Places on `RAMP`, from 0 to 1, which replace `colour`."""
+    trials: Sequence[int] = ()
+    """The number of each dot's trial."""
 
 
 @dataclass(frozen=True)

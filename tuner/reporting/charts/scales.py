@@ -12,6 +12,7 @@ from tuner.config.space import Dimension
 from tuner.records import Trial
 from tuner.reporting.charts.model import Axis, Key, Tick
 from tuner.reporting.charts.words import is_number, label, number, power_of_ten
+from tuner.reporting.summary import digits_to_tell
 
 _MARGIN = 0.05
 _MOST_TICKS = 12
@@ -116,10 +117,13 @@ class ValueScale:
 
     @property
     def key(self) -> Key:
-        write = power_of_ten if self.log else lambda value: number(value, 6)
+        write = power_of_ten if self.log else lambda value: number(value, 12)
         ticks = [(self.shade(value), write(value)) for value in self._round_values()]
         if len(ticks) < 2:
-            ticks = [(self.shade(value), number(value, 4)) for value in {self._low, self._high}]
+            digits = digits_to_tell([self._low, self._high])
+            ticks = [
+                (self.shade(value), number(value, digits)) for value in {self._low, self._high}
+            ]
         return Key(label(self.objective.name), sorted(_sparse(ticks, 5)))
 
     def _round_values(self) -> list[float]:

@@ -68,7 +68,8 @@ def _front(view: View, first: int, second: int) -> model.Chart:
 
     def dots(name: str, trials: list[Trial], colour: str, size: float) -> model.Dots:
         x, y = ([_value(trial, index) for trial in trials] for index in (first, second))
-        return model.Dots(name, x, y, list(map(view.note, trials)), "dot", colour, size)
+        notes, numbers = list(map(view.note, trials)), [trial.number for trial in trials]
+        return model.Dots(name, x, y, notes, "dot", colour, size, trials=numbers)
 
     leaders = dots("on the front", front, model.ACCENT, 10 if len(front) < 100 else 6)
     marks: list[model.Mark] = [dots("beaten", rest, model.FAINT, 7)] if rest else []

@@ -108,7 +108,9 @@ def tabulate(
     shown = [t.values[0] for t in best.values() if t.values and t.state == "complete"]
     # Enough digits to tell the best cells apart.
     leaders = sorted(set(shown), key=view.sweep.objective.loss)[:2]
-    digits = next((n for n in (3, 4, 5) if len({number(v, n) for v in leaders}) == len(leaders)), 6)
+    digits = next(
+        (n for n in range(3, 9) if len({number(v, n) for v in leaders}) == len(leaders)), 9
+    )
     return Table(
         title,
         f"Each cell is the best {name} over the other parameters."

@@ -8,7 +8,8 @@ from tuner.config.space import Dimension, Flat
 from tuner.records import State, Trial
 from tuner.reporting.charts import model
 from tuner.reporting.charts.scales import ParameterScale, ValueScale, sample
-from tuner.reporting.charts.words import label
+from tuner.reporting.charts.words import label, number
+from tuner.reporting.summary import score_digits
 from tuner.result import Result
 from tuner.search.ranking import losses
 
@@ -19,7 +20,7 @@ _STYLES: dict[State, tuple[model.Shape, str, float]] = {
     "pruned": ("circle", "#9aa3b2", 7),
     "complete": ("dot", model.ACCENT, 9),
 }
-_MOST_NOTED = 6
+_MAX_NOTED = 20
 
 
 class View:
@@ -84,6 +85,7 @@ class View:
                 mark = model.Dots(
                     state, *places, [*map(self.note, own)], shape, colour, size * scale
                 )
+                mark = dataclasses.replace(mark, trials=[trial.number for trial in own])
                 if shaded and all(trial.values for trial in own):
                     shades = [self.values.shade(t.values[0]) for t in own if t.values]
                     mark = dataclasses.replace(mark, shades=shades, colour=model.RAMP[2])
@@ -101,10 +103,17 @@ class View:
         flat, stopped = self.flats[trial.number], trial.state != "complete"
         when = f" at {self.sweep.objective.step or 'pass'} {trial.step:.12g}" if stopped else ""
         values = zip(self.sweep.objectives, trial.values or (), strict=False)
-        lines = [(objective.name, value) for objective, value in values]
-        lines += [(name, flat[name]) for name in self._searched if name in flat]
-        facts = (f"{label(name, 24)}: {label(value, 24)}" for name, value in lines[:_MOST_NOTED])
+        suffix = " (search)" if self.result.confirmation else ""
+        facts = [f"{label(o.name, 24)}{suffix}: {number(v, self._digits)}" for o, v in values]
+        names = [name for name in self._searched if name in flat]
+        facts += [f"{label(name, 24)}: {label(flat[name], 24)}" for name in names[:_MAX_NOTED]]
+        if rest := names[_MAX_NOTED:]:
+            facts.append(f"and {len(rest)} more parameters, in the table")
         return "\n".join([f"Trial {trial.number}, {trial.state}{when}", *facts])
+
+    @cached_property
+    def _digits(self) -> int:
+        return score_digits(self.result)
 
     @cached_property
     def _searched(self) -> list[str]:

@@ -4,21 +4,19 @@ import base64
 import datetime
 import hashlib
 import itertools
+import time
 from collections.abc import Iterator, Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from tuner.config.document import to_yaml
 from tuner.reporting import summary
-from tuner.reporting.charts import curves, maps, model, search, words
+from tuner.reporting.charts import curves, maps, search
 from tuner.reporting.charts.importance import importances
 from tuner.reporting.charts.view import View
 from tuner.reporting.export import as_sweep_file
 from tuner.reporting.page.listing import as_script, causes, listing
-from tuner.reporting.page.plots import plot
+from tuner.reporting.page.templates import Renderer, read_asset
 from tuner.result import Result
 
 _MOST_CURVE_CHARTS = 4
@@ -33,74 +31,67 @@ def write_report(result: Result, path: Path) -> None:
 
 
 def render(result: Result) -> str:
-    view, sweep = View(result), result.sweep
-    plots: list[dict[str, Any]] = []
-
-    def register(chart: model.Chart) -> int:
-        plots.append(plot(chart))
-        return len(plots) - 1
-
+    view, renderer = View(result), Renderer()
     trials = listing(view)
-    winner = result.best.number if result.best and not sweep.objectives[1:] else None
-    scripts = [_read("plotly", "package_data/plotly.min.js"), _read(__package__, "report.js")]
-    shares = importances(view)
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals |= {"register": register, "ramp": model.RAMP}
-    templates.filters |= {"label": words.label}
-    return templates.get_template("report.html").render(
-        result=result,
-        view=view,
-        sweep=sweep,
-        summary=summary,
-        **_answer(view),
-        pictures=_pictures(view),
-        progress=search.best_so_far(view),
-        importance={name: [*own.items()][:_MOST_PARAMETERS] for name, own in shares.items()},
-        slices=maps.slices(view, shares.get(sweep.objective.name, {})),
-        causes=causes(view),
+    own = [read_asset(__package__, name) for name in ("view.js", "table.js", "report.js")]
+    scripts = [read_asset("plotly", "package_data/plotly.min.js"), *own]
+    return renderer.render(
+        "report.html",
+        **answer_values(result),
+        **course_values(view),
+        pictures=pictures(view),
+        written=time.time(),
         listed=len(trials["rows"]),
         facts=list(itertools.islice(_facts(result), _MOST_FACTS)),
-        sweep_file=to_yaml(sweep.source),
+        sweep_file=to_yaml(result.sweep.source),
         # Called last, when every chart has registered.
-        content=lambda: as_script({"plots": plots, "trials": trials, "winner": winner}),
-        style=_read(__package__, "report.css"),
+        content=lambda: as_script({"plots": renderer.plots, "trials": trials}),
+        style=read_asset(__package__, "report.css"),
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
     )
 
 
-def _answer(view: View) -> dict[str, Any]:
-    result, best = view.result, view.result.best
+def answer_values(result: Result) -> dict[str, Any]:
+    """Return what the template's blocks need, other than those with charts."""
+    sweep, best = result.sweep, result.best
+    several = bool(sweep.objectives[1:])
+    common = {"result": result, "sweep": sweep, "several": several, "causes": causes(result)}
+    common |= {"trial_link": None}
     if best is None:
-        return {}
-    flat, space = view.flats[best.number], view.sweep.space
-    names = [dimension.name for dimension in space.searched if dimension.name in flat]
+        return common
+    flat = sweep.space.flatten(best.params)
+    names = [dimension.name for dimension in sweep.space.searched if dimension.name in flat]
     estimate = result.confirmation and result.confirmation.estimate
     values = [estimate.mean] if estimate else best.values or []
-    file = as_sweep_file(result, best)
-    return {
-        "figures": list(zip((o.name for o in view.sweep.objectives), values, strict=False)),
+    return common | {
+        "figures": list(zip((o.name for o in sweep.objectives), values, strict=False)),
+        "digits": summary.score_digits(result),
         "estimate": estimate,
         "params": {name: flat[name] for name in names[:_MOST_PARAMETERS]},
         # The box shows only the first lines, so the parameters go there.
-        "config": to_yaml({"parameters": None} | file),
+        "config": to_yaml({"parameters": None} | as_sweep_file(result, best)),
     }
 
 
-def _pictures(view: View) -> list[object]:
+def course_values(view: View) -> dict[str, Any]:
+    """Return what the block `course` needs."""
+    shares = importances(view)
+    return {
+        "sweep": view.sweep,
+        "progress": search.best_so_far(view),
+        "importance": {name: [*own.items()][:_MOST_PARAMETERS] for name, own in shares.items()},
+        "slices": maps.slices(view, shares.get(view.sweep.objective.name, {})),
+    }
+
+
+def pictures(view: View) -> list[object]:
     """What answers the sweep's question comes first."""
     objectives = view.sweep.objectives[:_MOST_CURVE_CHARTS]
     learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
     stability = maps.stability_maps(view).values()
-    pictures = [*learning, *stability] if view.compared else [*stability, *learning]
-    return [*search.pareto_fronts(view), *pictures]
+    rest = [*learning, *stability] if view.compared else [*stability, *learning]
+    return [*search.pareto_fronts(view), *rest]
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
@@ -113,7 +104,3 @@ def _facts(result: Result) -> Iterator[tuple[str, Any]]:
             yield name.replace("_", " "), "none" if fact is None else fact
     for name in ("code_files", "data_files"):
         yield from result.stored.provenance.get(name, {}).items()
-
-
-def _read(package: str, name: str) -> str:
-    return resources.files(package).joinpath(name).read_text(encoding="utf-8")

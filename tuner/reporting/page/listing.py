@@ -2,60 +2,104 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tuner.records import Trial
 from tuner.reporting.charts.view import View
 from tuner.reporting.charts.words import is_number, label
+from tuner.result import Result
 
-_MOST_BYTES = 6_000_000
+_MAX_BYTES = 6_000_000
 _LONGEST_REASON = 400
-_MOST_CAUSES = 6
+_NUMBER = re.compile(r"0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
+
+
+class TrialTable:
+    """Constants are in the configuration, and left out."""
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._space = result, result.sweep.space
+        self._objectives = result.sweep.objectives
+        self._names = [dimension.name for dimension in self._space.searched]
+        self._scores: dict[str, dict[int, float]] = {}
+        if confirmation := result.confirmation:
+            sets = {"confirmed": [confirmation.final], "selection seeds": confirmation.candidates}
+            for title, candidates in sets.items():
+                means = {one.trial.number: confirmation.of(one) for one in candidates}
+                self._scores[title] = {number: e.mean for number, e in means.items() if e}
+
+    def outline(self) -> dict[str, Any]:
+        """Return all that the script needs but the rows."""
+        result, several = self._result, bool(self._objectives[1:])
+        values = [label(o.name) + " (search)" * bool(self._scores) for o in self._objectives]
+        titles = ["trial", "outcome", *self._scores, *values]
+        return {
+            "columns": [*titles, *map(label, self._names), "passes", "reason"],
+            "firstValue": len(titles) - len(values),
+            "firstParameter": len(titles),
+            "winner": result.best.number if result.best and not several else None,
+            "front": [trial.number for trial in result.front] if several else [],
+        }
+
+    def row(self, trial: Trial) -> list[Any]:
+        flat = self._space.flatten(trial.params)
+        return [
+            trial.number,
+            trial.state,
+            *(scores.get(trial.number) for scores in self._scores.values()),
+            *(map(_cell, trial.values) if trial.values else [None] * len(self._objectives)),
+            *(_cell(flat[name]) if name in flat else None for name in self._names),
+            trial.passes,
+            trial.reason and label(trial.reason, _LONGEST_REASON),
+        ]
 
 
 @dataclass
 class Cause:
-    """Trials whose reasons differ only in their numbers, with the first of them."""
+    """Trials that ended badly for the same kind of reason."""
 
-    example: Trial
-    count: int = 0
+    result: Result
+    trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def example(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def count(self) -> int:
+        return len(self.trials)
 
     @property
     def reason(self) -> str:
         return label(self.example.reason or "no reason was recorded", _LONGEST_REASON)
 
+    @cached_property
+    def traceback(self) -> str:
+        """The example's traceback or last lines, if it has any."""
+        failed = self.example.state == "failed"
+        return self.result.failure(self.example).partition("\n")[2][-4000:] if failed else ""
+
 
 def listing(view: View) -> dict[str, Any]:
-    """Best first, for as many trials as fit. Constants are in the configuration, and left out."""
-    names = [dimension.name for dimension in view.sweep.space.searched]
-    objectives = view.sweep.objectives
-    fresh = _on_fresh_seeds(view)
-    rows, size = [], 0
+    """Best first, for as many trials as fit."""
+    table, rows, size = TrialTable(view.result), [], 0
     for trial in view.ordered:
-        flat = view.flats[trial.number]
-        values = [*map(_cell, trial.values or ())] or [None] * len(objectives)
-        params = (_cell(flat[name]) if name in flat else None for name in names)
-        reason = trial.reason and label(trial.reason, _LONGEST_REASON)
-        mean = [_cell(fresh.get(trial.number))] if fresh else []
-        row = [trial.number, trial.state, *values, *mean, *params, trial.passes, reason]
-        size += len(as_script(row))
-        if size > _MOST_BYTES:
+        size += len(as_script(row := table.row(trial)))
+        if size > _MAX_BYTES:
             break
         rows.append(row)
-    titles = map(label, [*(o.name for o in objectives), *["fresh seeds"] * bool(fresh), *names])
-    return {"columns": ["trial", "outcome", *titles, "passes", "reason"], "rows": rows}
+    return {**table.outline(), "rows": rows}
 
 
-def causes(view: View) -> list[Cause]:
+def causes(result: Result) -> list[Cause]:
     """Failures before divergence, and the commonest first."""
     found: dict[tuple[str, str], Cause] = {}
-    for trial in view.result.records:
+    for trial in result.records:
         if trial.state in ("failed", "diverged"):
-            pattern = re.sub(r"-?\d[\d.e+-]*", "", (trial.reason or "")[:_LONGEST_REASON])
-            found.setdefault((trial.state, pattern), Cause(trial)).count += 1
-    ordered = sorted(found.values(), key=lambda c: (c.example.state != "failed", -c.count))
-    return ordered[:_MOST_CAUSES]
+            found.setdefault((trial.state, _kind(trial)), Cause(result)).trials.append(trial)
+    return sorted(found.values(), key=lambda c: (c.example.state != "failed", -c.count))
 
 
 def as_script(content: Any) -> str:
@@ -63,15 +107,16 @@ def as_script(content: Any) -> str:
     return json.dumps(content, separators=(",", ":")).replace("<", r"\u003c")
 
 
-def _on_fresh_seeds(view: View) -> dict[int, float]:
-    """The means by which the candidates were ranked, and so lead the table."""
-    if not (confirmation := view.result.confirmation):
-        return {}
-    estimates = {one.trial.number: confirmation.of(one) for one in confirmation.candidates}
-    return {number: estimate.mean for number, estimate in estimates.items() if estimate}
+def _kind(trial: Trial) -> str:
+    """Return the reason without its numbers. A failure keeps short ones, such as a status code."""
+
+    def code(match: re.Match[str]) -> str:
+        return match[0] if trial.state == "failed" and re.fullmatch(r"-?\d{1,3}", match[0]) else ""
+
+    return _NUMBER.sub(code, (trial.reason or "")[:_LONGEST_REASON].partition("\n")[0])
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        return float(f"{value:.7g}")
-    return value if value is None or is_number(value) else label(value, 120)
+        return float(f"{value:.12g}")
+    return value if is_number(value) else label(value, 120)

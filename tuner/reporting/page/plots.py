@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tuner.reporting.charts import model
+from tuner.reporting.summary import digits_to_tell
 
 _SYMBOLS = {
     "dot": "circle",
@@ -30,7 +31,8 @@ def _text(words: str) -> str:
 
 
 def _short(values: Sequence[float | None]) -> list[float | None]:
-    return [None if value is None else float(f"{value:.7g}") for value in values]
+    digits = max(7, 3 + digits_to_tell([value for value in values if value is not None]))
+    return [None if value is None else float(f"{value:.{digits}g}") for value in values]
 
 
 def _axis(axis: model.Axis) -> dict[str, Any]:
@@ -73,4 +75,5 @@ def _traces(mark: model.Mark) -> list[dict[str, Any]]:
         "line": outline,
     }
     notes = list(map(_text, mark.notes))
+    trace["customdata"] = list(mark.trials)
     return [{**trace, "mode": "markers", "marker": marker, "hoverinfo": "text", "text": notes}]

@@ -2,8 +2,9 @@
 
 import hashlib
 import hmac
+import re
 import time
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -11,14 +12,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuner.service import pages
 from tuner.version import __version__
+from tuner.web import pages
 
 LOGIN_SECONDS = 14 * 24 * 3600
 _SMALL_BODY = 16 << 10
+_OPEN = (("GET", "/health"), ("GET", "/login"), ("POST", "/login"))
+_STEERING = re.compile(r"/api/sweeps/[^/]+/(stop|resume|add|change|retry|trials/\d+/stop)")
 _HEADERS = {
     "Tuner-Version": __version__,
-    "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -44,6 +46,16 @@ class Keys:
         expiry, _, signature = given.partition(".")
         signed = hmac.compare_digest(signature.encode(), self._sign(expiry).encode())
         return signed and int(expiry) > time.time()
+
+    def steering_key(self, cookie: str) -> str:
+        """Return what a browser must send beside this cookie to steer.
+
+        The page keeps it in its origin's storage, which other ports and sites cannot read.
+        """
+        return self._sign(f"steer {cookie}")
+
+    def is_steering_key(self, given: str, cookie: str) -> bool:
+        return hmac.compare_digest(given.encode(), self.steering_key(cookie).encode())
 
     def _sign(self, text: str) -> str:
         return hmac.new(self._token, text.encode(), hashlib.sha256).hexdigest()
@@ -74,7 +86,9 @@ class Guard:
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
         app = self._app
@@ -86,14 +100,22 @@ class Guard:
 
     def _admits(self, request: Request) -> bool:
         # The login checks the token in its form.
-        if (request.method, request.scope["path"]) in (("GET", "/health"), ("POST", "/login")):
+        method, path = request.method, request.scope["path"]
+        if (method, path) in _OPEN or ((method, path) == ("POST", "/logout") and _is_own(request)):
             return True
         if "authorization" in request.headers:
             scheme, _, token = request.headers["authorization"].partition(" ")
             return scheme.lower() == "bearer" and self._keys.is_token(token)
-        # A cookie only reads, and only from our own pages. SameSite alone lets other ports in.
+        # A cookie counts only from our own pages, since SameSite alone lets other ports in.
         cookie = request.cookies.get(self._keys.cookie_name, "")
-        return request.method == "GET" and _is_own(request) and self._keys.is_cookie(cookie)
+        if not (_is_own(request) and self._keys.is_cookie(cookie)):
+            return False
+        has_key = self._keys.is_steering_key(request.headers.get("steering-key", ""), cookie)
+        return method == "GET" or (has_key and bool(_STEERING.fullmatch(path)))
+
+
+def wants_page(request: Request) -> bool:
+    return request.method == "GET" and "text/html" in request.headers.get("accept", "")
 
 
 def _is_own(request: Request) -> bool:
@@ -109,7 +131,8 @@ def _is_own(request: Request) -> bool:
 
 
 def _refusal(request: Request) -> Response:
-    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-        return pages.login(request.scope["path"])
-    detail = "The token is missing or wrong. Send the server's TUNER_TOKEN as a bearer token."
+    if wants_page(request):
+        query = request.scope["query_string"].decode("latin-1")
+        return pages.login(quote(request.scope["path"]) + f"?{query}" * bool(query))
+    detail = "The token is missing or wrong. Send the server's token as a bearer token."
     return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})

@@ -20,6 +20,7 @@ class SweepStatus(BaseModel):
     counts: dict[str, int] = Field(default={}, description="Trials by state.")
     metric: str = ""
     best: float | list[float] | None = Field(default=None, description="The leader's search value.")
+    confirmed: float | None = Field(default=None, description="The winner's, on fresh seeds.")
     started: str | None = None
     error: str | None = Field(default=None, description="Why it is broken.")
     job: str | None = Field(default=None, description="Its latest Ray job.")

@@ -1,0 +1,80 @@
+"""The routes that read sweeps."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+
+from tuner.errors import InputError
+from tuner.reporting import export, logs, tables
+from tuner.web.models import ACTIVE, SweepStatus, TrialRecord
+from tuner.web.sweeps import Sweeps
+
+_TYPES = {"json": "application/json", "yaml": "application/yaml", "csv": "text/csv"}
+Top = Annotated[int | None, Query(ge=1, le=10**9)]
+
+
+def data_routes(sweeps: Sweeps) -> APIRouter:
+    router = APIRouter(prefix="/api/sweeps")
+
+    @router.get("")
+    def list_sweeps() -> list[SweepStatus]:
+        """The latest first."""
+        return sweeps.statuses()
+
+    @router.get("/{name}")
+    def status(name: str) -> SweepStatus:
+        return sweeps.status(name)
+
+    @router.get("/{name}/trials", response_model=list[TrialRecord])
+    def trials(
+        name: str, history: bool = False, format: Literal["json", "csv"] = "json"
+    ) -> Response:
+        text = tables.trials(sweeps.result(name, histories=history), format, history=history)
+        return Response(text, media_type=_TYPES[format])
+
+    @router.get("/{name}/logs", response_class=PlainTextResponse)
+    def trial_logs(name: str, trial: int | None = None) -> str:
+        """What one trial printed, or the end of what each did."""
+        return logs.logs(sweeps.result(name), trial)
+
+    @router.get("/{name}/best")
+    def best(
+        name: str,
+        top: Top = None,
+        format: Literal["json", "yaml", "args"] = "json",
+    ) -> Response:
+        """The best configuration as a sweep file. A list with `top` or several objectives."""
+        text = export.export(sweeps.result(name), top, format)
+        return Response(text, media_type=_TYPES.get(format, "text/plain"))
+
+    @router.get("/{name}/weights", response_class=Response)
+    def weights(name: str) -> Response:
+        """The winner's, as an .npz archive."""
+        return Response(export.weights(sweeps.result(name)), media_type="application/zip")
+
+    @router.get("/{name}/files")
+    def files(name: str, top: Top = None) -> list[str]:
+        """The names of the files that the winner wrote, or with `top` the best few."""
+        return list(export.files(sweeps.result(name), top))
+
+    @router.get("/{name}/file", response_class=FileResponse)
+    def file(name: str, path: str, top: Top = None) -> FileResponse:
+        """One of those files."""
+        if (found := export.files(sweeps.result(name), top).get(path)) is None:
+            raise InputError(f"The winner of {name} has no file {path}.")
+        return FileResponse(found, media_type="application/octet-stream", filename=found.name)
+
+    @router.get("/{name}/report", response_class=HTMLResponse)
+    def report(name: str) -> HTMLResponse:
+        """One HTML file. While the sweep runs, it reloads itself each minute."""
+        headers = {"Refresh": "60"} if sweeps.status(name).status in ACTIVE else {}
+        return HTMLResponse(sweeps.report(name), headers=headers)
+
+    @router.get("/{name}/records", response_class=Response)
+    def records(name: str, offset: Annotated[int, Query(ge=0, le=2**50)] = 0) -> Response:
+        """Some megabytes of whole lines of log.jsonl, from byte `offset`. Empty at its end."""
+        lines = sweeps.folder(name).read_log(offset)
+        return Response(lines, media_type="application/x-ndjson")
+
+    return router

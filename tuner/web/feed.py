@@ -1,0 +1,134 @@
+"""Follows one sweep's log for the app, and reads each record once."""
+
+import contextlib
+import json
+import math
+import secrets
+import threading
+import time
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tuner import store
+from tuner.records import Row, Run
+from tuner.store import events
+
+T = TypeVar("T")
+_QUICK_SECONDS = 0.05
+_RESTS_PER_EFFORT = 10
+_RECENT_TRIALS = 256
+
+
+@dataclass
+class Activity:
+    """What a worker has been given, and has not yet finished."""
+
+    worker: int | None
+    host: str
+    since: float
+    runs: list[Run] = field(default_factory=list)
+
+
+class Feed:
+    def __init__(self, folder: store.Folder) -> None:
+        self.id = secrets.token_hex(4)
+        self.lock = threading.Lock()
+        self.position = 0
+        """The offset of the last record that has been read."""
+        self._reader = store.LogReader(folder, histories=False)
+        self._reader.on_event = self._note
+        self.state = self._reader.state
+        self._offsets: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        """Where each run's passes are in the log. Histories stay on disk."""
+        self._assigned: dict[str, events.RunAssigned] = {}
+        self._clocks: deque[float] = deque(maxlen=_RECENT_TRIALS)
+        self._last_assigned: float | None = None
+        self._cache: dict[str, tuple[object, float, Any]] = {}
+
+    def is_current(self) -> bool:
+        """Say whether the folder still holds the sweep that this feed began with."""
+        header = store.reader.read_header(self.state.folder)
+        return bool(header["provenance"] == self.state.provenance)
+
+    def update(self) -> None:
+        self._reader.update()
+
+    @property
+    def version(self) -> str:
+        """Changes when a trial begins or ends, but not with each pass."""
+        state = self.state
+        counts = (state.by_number, state.ended, state.commands, state.warnings, state.notes)
+        return "-".join(
+            map(str, (self.id, *map(len, counts), state.budget, state.running, id(state.ending)))
+        )
+
+    def cached(self, name: str, compute: Callable[[], T], *, urgent: bool = False) -> T:
+        """Return a result that depends on all trials. While the sweep runs, a slow one may lag."""
+        version, now = self.version, time.monotonic()
+        known, due, value = self._cache.get(name, (None, 0.0, None))
+        if known != version and (now >= due or urgent or not self.state.running):
+            value, seconds = compute(), time.monotonic() - now
+            rest = _RESTS_PER_EFFORT * seconds if seconds > _QUICK_SECONDS and known else 0
+            self._cache[name] = version, now + rest, value
+        return value  # type: ignore[no-any-return]
+
+    def history(self, run: Run) -> list[Row]:
+        if run.state == "running":
+            return run.history
+        rows: list[Row] = []
+        with contextlib.suppress(FileNotFoundError), self.state.folder.log.open("rb") as log:
+            for offset in self._offsets.get(run.id, ()):
+                log.seek(offset)
+                match events.decode(json.loads(log.readline())):
+                    case events.PassesLogged() as event:
+                        new = (dict(zip(event.keys, row, strict=True)) for row in event.rows)
+                        rows[event.first :] = new
+        return [row for row in rows if row["pass"] <= run.passes]
+
+    def activities(self) -> list[Activity]:
+        found: dict[int | None, Activity] = {}
+        for id, event in self._assigned.items() if self.state.running else ():
+            if run := self.state.runs.get(id):
+                new = Activity(event.worker, event.host, event.time)
+                found.setdefault(event.worker, new).runs.append(run)
+        return sorted(found.values(), key=lambda activity: activity.worker or 0)
+
+    def seconds_left(self) -> float | None:
+        """Estimate the rest of the search from the pace of its latest trials."""
+        state, left = self.state, math.inf
+        if state.budget and self._clocks:
+            # Until the window is full it reaches back to the start of the clock.
+            full = len(self._clocks) == _RECENT_TRIALS
+            pace = (self._clocks[-1] - self._clocks[0] * full) / (len(self._clocks) - full)
+            left = pace * (state.budget - len(state.by_number) + len(state.unfinished))
+        if timeout := state.sweep.settings.timeout:
+            since = time.time() - self._last_assigned if self._last_assigned else 0
+            left = min(left, max(0, timeout - state.clock - since))
+        return left if state.running and math.isfinite(left) else None
+
+    def _note(self, event: events.Event, offset: int) -> None:
+        self.position = offset
+        match event:
+            case events.PassesLogged():
+                self._offsets[event.run].append(offset)
+            case events.RunAssigned():
+                self._assigned[event.run], self._last_assigned = event, event.time
+            case events.RunEnded():
+                self._assigned.pop(event.run, None)
+                run = self.state.runs[event.run]
+                if run.phase == "search" and run.number not in self.state.unfinished:
+                    if self._clocks and event.clock < self._clocks[-1]:
+                        self._clocks.clear()
+                    self._clocks.append(event.clock)
+            case events.TrialPaused():
+                for run in self.state.by_number[event.number].runs:
+                    self._assigned.pop(run.id, None)
+            case events.TrialCreated():
+                for entry in event.runs:
+                    self._offsets.pop(entry["id"], None)
+            case events.SessionStarted():
+                self._assigned.clear()
+                self._last_assigned = None

@@ -1,0 +1,124 @@
+"""What a sweep's page is sent as the sweep goes on. Its parts are those of the saved report."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from tuner.records import Trial, run_id
+from tuner.reporting.charts import maps, search
+from tuner.reporting.charts.scales import wants_log
+from tuner.reporting.charts.view import View
+from tuner.reporting.page import document
+from tuner.reporting.page.listing import TrialTable
+from tuner.result import Result
+from tuner.web.feed import Feed
+from tuner.web.pages import Region, renderer
+
+_CURVE_POINTS = 400
+
+
+def changes(feed: Feed, name: str, cursor: str, *, can_resume: bool) -> dict[str, Any]:
+    """Return the trials that have ended since `cursor`, the unfinished ones, and the summary."""
+    state = feed.state
+    # After such a command, rows that the page already has are out of date.
+    rewrites = sum(c.command == "retry" or bool(c.parameters) for c in state.commands.values())
+    table, outline, parts, steered = feed.cached("summary", lambda: _summary(feed, name))
+    if steered != len(state.commands):
+        table, outline, parts, _ = feed.cached("summary", lambda: _summary(feed, name), urgent=True)
+    epoch = f"{feed.id}-{rewrites}-{len(outline['columns'])}"
+    known_epoch, _, count = cursor.partition(":")
+    first = int(count) if known_epoch == epoch and count.isdecimal() and len(count) < 12 else 0
+    ended = (one for one in state.ended[first:] if state.by_number.get(one.number) is one)
+    left = feed.seconds_left()
+    now = renderer().render(
+        "sweep.html",
+        "now",
+        state=state,
+        activities=feed.activities(),
+        left=None if left is None else _duration(left),
+        can_resume=can_resume,
+        **addresses(name),
+    )
+    return {
+        "cursor": f"{epoch}:{len(state.ended)}",
+        "reset": not first,
+        "ended": [table.row(trial) for trial in ended if isinstance(trial, Trial)],
+        "unfinished": [table.row(trial) for trial in state.unfinished.values()],
+        "outline": outline,
+        "running": state.running,
+        "parts": {**parts, "now": now},
+    }
+
+
+def curves(feed: Feed, numbers: Iterable[int]) -> dict[int, list[list[float]]]:
+    """Return the steps and values of each trial's first objective, thinned."""
+    found = {}
+    for trial in filter(None, map(feed.state.by_number.get, numbers)):
+        stride = math.ceil(len(trial.curve.steps) / _CURVE_POINTS) or 1
+        sides = trial.curve.steps, trial.curve.values
+        found[trial.number] = [[*side[:-1:stride], *side[-1:]] for side in sides]
+    return found
+
+
+def charts(feed: Feed, block: str) -> Region:
+    """Return the report's block `pictures` without the curves, or its block `course`."""
+
+    def draw() -> Region:
+        view, page = View(Result(feed.state)), renderer()
+        if block == "course":
+            values = document.course_values(view)
+        else:
+            stability = maps.stability_maps(view).values()
+            values = {"pictures": [*search.pareto_fronts(view), *stability]}
+        html = page.render("report.html", block, **values)
+        return Region(version=feed.version, html=html, plots=page.plots)
+
+    return feed.cached(block, draw)
+
+
+def addresses(name: str) -> dict[str, str]:
+    quoted = quote(name, safe="")
+    return {"name": name, "page": f"/sweeps/{quoted}", "api": f"/api/sweeps/{quoted}"}
+
+
+def _summary(feed: Feed, name: str) -> tuple[TrialTable, dict[str, Any], dict[str, str], int]:
+    result, page, links = Result(feed.state), renderer(), addresses(name)
+    values = document.answer_values(result) | {"trial_link": f"{links['page']}/trials/"}
+    parts = {
+        block: page.render("report.html", block, **values)
+        for block in ("header", "answer", "commands", "causes")
+    }
+    values |= {**links, "state": feed.state, "advised": _advised(result)}
+    best, folder = result.best, feed.state.folder
+    ids = [best.id, run_id(best.number, "winner", best.seed)] if best else []
+    values["has_weights"] = any(folder.weights(id).exists() for id in ids)
+    parts |= {block: page.render("sweep.html", block, **values) for block in ("actions", "forms")}
+    table, objective = TrialTable(result), result.sweep.objective
+    candidates = result.confirmation.candidates if result.confirmation else ()
+    scores = [trial.values[0] for trial in result.ranking if trial.values]
+    outline = table.outline() | {
+        "leaders": [candidate.trial.number for candidate in candidates],
+        "sign": objective.loss(1),
+        "metric": objective.name,
+        "axis": objective.step or "pass",
+        "log": wants_log(objective, scores),
+    }
+    return table, outline, parts, len(feed.state.commands)
+
+
+def _advised(result: Result) -> dict[str, str] | None:
+    """Return the query and the body of the request that follows the advice."""
+    words = result.advised_change
+    pairs = list(zip(words[::2], words[1::2], strict=True))
+    query = urlencode([("set", value) for flag, value in pairs if flag == "--set"])
+    body = {flag[2:]: int(value) for flag, value in pairs if flag == "--trials"}
+    return {"query": query, "body": json.dumps(body)} if words else None
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

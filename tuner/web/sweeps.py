@@ -1,0 +1,114 @@
+"""The sweeps that the app shows, by name: those in a folder, or a single one."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from trainables.errors import hint
+from tuner import steering, store
+from tuner.errors import InputError, TunerError
+from tuner.result import Result
+from tuner.study.commands import Command, Receipt
+from tuner.web.feed import Feed
+from tuner.web.models import SweepStatus, status_of, summarised_status
+
+_FEEDS_AT_REST = 8
+
+
+class NotFound(InputError):
+    pass
+
+
+class Sweeps:
+    """A server's subclass adds what its queue knows."""
+
+    can_resume = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._feeds: dict[str, Feed] = {}
+        self._statuses: dict[str, tuple[object, SweepStatus]] = {}
+        self._opening = threading.Lock()
+        self._rendering = threading.Lock()
+        self._page = lru_cache(maxsize=4)(self._render)
+
+    def names(self) -> list[str]:
+        """Return the names, the latest first."""
+        alone = store.Folder(self.path).holds_sweep()
+        return [self.path.name] if alone else [f.path.name for f in store.all_folders(self.path)]
+
+    def folder(self, name: str) -> store.Folder:
+        if name not in (names := self.names()):
+            advice = hint(name, names) if names else ""
+            raise NotFound(f"There is no sweep called {name}. {advice}".strip())
+        return store.Folder(
+            self.path if store.Folder(self.path).holds_sweep() else self.path / name
+        )
+
+    def statuses(self) -> list[SweepStatus]:
+        found = []
+        for name in self.names():
+            with contextlib.suppress(NotFound):  # It has just been deleted.
+                found.append(self.status(name))
+        return found
+
+    def status(self, name: str) -> SweepStatus:
+        """Reads only what a running sweep has added."""
+        folder = self.folder(name)
+        if (version := _version(folder)) is None:
+            return SweepStatus(name=name, status="interrupted")
+        if name not in self._statuses or self._statuses[name][0] != version:
+            try:
+                if (status := summarised_status(folder)) is None:
+                    with self.feed(name) as feed:
+                        status = status_of(Result(feed.state))
+            except InputError as error:
+                status = SweepStatus(name=name, status="broken", error=str(error))
+            self._statuses[name] = version, status
+        return self._statuses[name][1]
+
+    def result(self, name: str, *, histories: bool = False) -> Result:
+        return Result(store.read(self._started(name), histories=histories))
+
+    def report(self, name: str) -> str:
+        with self._rendering:  # A large one takes seconds, and much memory.
+            return self._page(name, _version(self.folder(name)))
+
+    @contextlib.contextmanager
+    def feed(self, name: str) -> Iterator[Feed]:
+        """Give the sweep's feed, up to date, to one request at a time."""
+        folder = self._started(name)
+        with self._opening:
+            feed = self._feeds.pop(name, None)
+            self._feeds[name] = feed = feed if feed and feed.is_current() else Feed(folder)
+            at_rest = [n for n, one in self._feeds.items() if not one.state.running]
+            for unused in at_rest[:-_FEEDS_AT_REST]:
+                del self._feeds[unused]
+        with feed.lock:
+            feed.update()
+            yield feed
+
+    def steer(self, name: str, command: Command) -> Receipt:
+        return steering.send(self._started(name), command)
+
+    def stop(self, name: str) -> None:
+        store.request_stop(self.folder(name))
+
+    def _started(self, name: str) -> store.Folder:
+        if not (folder := self.folder(name)).holds_sweep():
+            raise TunerError(self.status(name).error or f"{name} has not started yet.")
+        return folder
+
+    def _render(self, name: str, version: object) -> str:
+        from tuner.reporting.page import render
+
+        return render(self.result(name, histories=True))
+
+
+def _version(folder: store.Folder) -> tuple[int, int, bool] | None:
+    with contextlib.suppress(FileNotFoundError):
+        log = folder.log.stat()
+        return log.st_size, log.st_mtime_ns, store.is_held(folder)
+    return None
