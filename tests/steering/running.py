@@ -49,7 +49,7 @@ def running_sweep(path, *, trials, workers):
 
 
 def wait_for(condition):
-    give_up = time.monotonic() + 120
+    give_up = time.monotonic() + 25
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.05)

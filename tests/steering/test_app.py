@@ -16,7 +16,7 @@ from tests.reporting.browser import chromium
 from tests.steering.running import running_sweep, wait_for
 from tuner.records import Trial
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def opened(link):
     """Fails on an error in a script, and on any request to another address."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 900})
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(25_000)
         errors, hosts = [], set()
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
