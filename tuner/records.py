@@ -40,6 +40,8 @@ class Record:
     seconds: float = 0.0
     host: str | None = None
     history: list[Row] = field(default_factory=list, repr=False)
+    task: str | None = None
+    """It is None without `tasks`, and for a trial that runs on all of them."""
 
     @property
     def value(self) -> float | list[float] | None:
@@ -49,7 +51,7 @@ class Record:
     def record(self, *, history: bool = False) -> dict[str, Any]:
         """Return the record as `tuner trials --format json` gives it."""
         names = ("number", "state", "params", "value", "passes", "reason")
-        record = {name: getattr(self, name) for name in names}
+        record = {name: getattr(self, name) for name in (*names, *["task"] * bool(self.task))}
         return {**record, "history": list(map(scalars, self.history))} if history else record
 
 
@@ -58,7 +60,6 @@ class Run(Record):
     """One configuration on one seed and one task. It is what a worker executes."""
 
     id: str
-    task: str | None = None
     fingerprint: int | None = None
     """A checksum of its curve, which shows whether two seeds made any difference."""
     aligned: bool = True
@@ -78,7 +79,7 @@ class Trial(Record):
     """One configuration. Its values and history are the means over its `runs`."""
 
     runs: list[Run] = field(default_factory=list, repr=False, compare=False)
-    """Its runs in the search, one for each seed. Those that confirm it are not among them."""
+    """Its runs in the search, one for each seed and task. Those that confirm it are not among them."""
     step: float = field(default=0, repr=False, compare=False)
     """How far all its runs have come, in passes or on the axis that `metric.step` names."""
     curve: Curve = field(default_factory=Curve, repr=False, compare=False)
@@ -92,9 +93,20 @@ class Trial(Record):
     def id(self) -> str:
         return run_id(self.number, self.phase, self.seed)
 
+    @property
+    def tasks_done(self) -> set[str | None]:
+        """The tasks on which all its runs are complete."""
+        lacking = {run.task for run in self.runs if run.state != "complete"}
+        return {run.task for run in self.runs} - lacking
 
-def run_id(number: int, phase: Phase, seed: int, *, first_seed: bool = True) -> str:
-    """Return a run's id. A trial's run on the search's first seed is named by the number alone."""
+
+def run_id(number: int, phase: Phase, seed: int, *, first_seed: bool = True, task: int = 0) -> str:
+    """Return a run's id. A trial's run on the search's first seed is named by the number alone.
+
+    `task` is the place of the run's task among those of its trial.
+    """
+    if task:
+        return f"{number}-{phase}-{seed}-task{task}"
     return str(number) if phase == "search" and first_seed else f"{number}-{phase}-{seed}"
 
 

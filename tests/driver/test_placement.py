@@ -16,7 +16,7 @@ def placed(capacity, learner="svrg", trials=256, **keys):
     sweep = config.load(f"{learner}.yaml", {"trials": trials, "method": "random", **keys})
     spec = trainables.spec(learner)
     data = spec.data.load({"transitions": 100}) if spec.cohort_size else None
-    request, sizer = place(sweep, data, trials, None, capacity)
+    request, sizer = place(sweep, {(None, None): data}, trials, None, capacity)
     return request.gpu, sizer.workers
 
 

@@ -132,7 +132,7 @@ def complete(study, trial, **metrics):
 
 
 def optunas_trials(study):
-    return study._proposer._samplers[0]._study.trials
+    return study._proposers.of(0)._samplers[0]._study.trials
 
 
 @pytest.mark.parametrize("objectives", [["f"], ["f", "g"]])

@@ -1,10 +1,11 @@
 """Resolves a sweep's `data` and the files that it names."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from trainables import DataSpec, SettingError
+from trainables import DataSpec, SettingError, Spec
 from tuner.config.document import Document
 
 
@@ -21,26 +22,31 @@ def located(data: Any, declared: DataSpec | None, folder: Path) -> tuple[Any, di
     return {**data, **{key: str(path) for key, path in paths.items()}}, paths
 
 
-def check_data(document: Document, declared: DataSpec | None, folder: Path) -> bool:
-    """Check `data` and fill in its defaults. Returns whether it names any file."""
-    data = document.content.get("data")
-    if declared and isinstance(data, str) and data in declared.generators:
-        data = data if _exists(folder / data) else {"generator": data}
-    if declared and not isinstance(data, str | dict | None):
-        raise document.error(("data",), "must be a path, or a mapping with `generator` or `path`.")
-    try:
-        resolved = declared.resolve(data) if declared else data
-    except SettingError as error:
-        raise document.error(("data", error.key), error.problem) from None
-    _, paths = located(resolved, declared, folder)
-    for key, path in paths.items():
-        if not _exists(path):
-            at = ("data",) if isinstance(data, str) else ("data", key)
-            raise document.error(
-                at, f"{path} does not exist. Paths are relative to the sweep file."
-            )
-    document.content["data"] = resolved
-    return bool(paths)
+def check_data(document: Document, specs: Sequence[Spec], folder: Path) -> bool:
+    """Check `data` for each learner. Returns whether it names any file.
+
+    If the learners all read it in the same way, its defaults are filled in.
+    """
+    data, names_files = document.content.get("data"), False
+    for declared in (spec.data for spec in specs):
+        if declared and isinstance(data, str) and data in declared.generators:
+            data = data if _exists(folder / data) else {"generator": data}
+        if declared and not isinstance(data, str | dict | None):
+            problem = "must be a path, or a mapping with `generator` or `path`."
+            raise document.error(("data",), problem)
+        try:
+            resolved = declared.resolve(data) if declared else data
+        except SettingError as error:
+            raise document.error(("data", error.key), error.problem) from None
+        for key, path in located(resolved, declared, folder)[1].items():
+            names_files = True
+            if not _exists(path):
+                at = ("data",) if isinstance(data, str) else ("data", key)
+                problem = f"{path} does not exist. Paths are relative to the sweep file."
+                raise document.error(at, problem)
+    alike = all(spec.data == specs[0].data for spec in specs)
+    document.content["data"] = resolved if alike else data
+    return names_files
 
 
 def _absolute(folder: Path, text: str) -> Path:

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,12 @@ class Document:
     warnings: list[str] = field(default_factory=list)
     yes_or_no: dict[Key, str] = field(default_factory=dict)
     """The unquoted words that are text here, and true or false in YAML 1.1."""
+    prefix: Key = ()
+    """Where `content` lies in the file."""
+
+    def section(self, key: Key, content: Any) -> "Document":
+        """Return the part at `key` as a document, whose messages still name the whole key."""
+        return replace(self, content=content, prefix=(*self.prefix, *key))
 
     def error(self, key: Key, problem: str) -> InputError:
         return InputError(self._message(key, problem))
@@ -59,7 +65,7 @@ class Document:
         self.warnings.append(self._message(key, problem))
 
     def _message(self, key: Key, problem: str) -> str:
-        place = self.name
+        place, key = self.name, (*self.prefix, *key)
         for end in range(len(key) + 1):
             if key[:end] in self.flags:
                 place = self.flags[key[:end]]
@@ -221,7 +227,8 @@ def from_python(content: Any, name: str) -> Document:
             return {str(k): plain(item, (*key, str(k))) for k, item in value.items()}
         if isinstance(value, list | tuple | range):
             return [plain(item, (*key, index)) for index, item in enumerate(value)]
-        if value is None or isinstance(value, str | int | float) or key == ("trainable",):
+        is_code = key[0] == "trainable" and key[2:] in ((), ("trainable",))
+        if value is None or isinstance(value, str | int | float) or is_code:
             return value
         if isinstance(value, Path):
             return str(value)

@@ -15,11 +15,12 @@ from tuner.config import other_formats
 from tuner.config import overrides as overriding
 from tuner.config.data import check_data
 from tuner.config.document import Document, Key, from_python, read
+from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
-from tuner.config.space import Space
 from tuner.config.starts import read_starts
-from tuner.config.sweep import MAX_GRID, Sweep, targets_of
+from tuner.config.sweep import MAX_GRID, Sweep
+from tuner.config.tasks import check_tasks, joined, read_own_spaces, read_tasks
 from tuner.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -50,26 +51,26 @@ def load(
     folder = (folder / (settings.folder or "")).resolve()
     names_code = settings.trainable is not None or settings.program or settings.command
     specs = _resolve(document, settings, folder) if needs_code or names_code else [Spec("study")]
-    compared = settings.trainable if isinstance(settings.trainable, list) else ()
-    space = read_space(document, specs, compared)
+    labels = list(entries_of(settings.trainable))
+    shared = read_space(document, specs, labels, program=settings.trainable is None)
+    space = joined(shared, read_own_spaces(document, specs))
+    tasks = read_tasks(document, settings, specs)
     objectives = _objectives(document, settings, specs)
     _check_objectives(document, settings, objectives)
-    _check_plan(document, settings, space, len(objectives))
-    for spec in specs:
-        searched = {dimension.name for dimension in space.searched}
-        for warning in spec.review(searched, [o.name for o in objectives]) if spec.review else ():
-            document.warn(("parameters",), warning)
+    _check_plan(document, settings, len(objectives))
+    check_tasks(document, settings, objectives)
 
-    names_files = check_data(document, specs[0].data, folder)
-    built_in = all(re.fullmatch(r"\w+", str(one)) for one in compared or [settings.trainable or ""])
-    names_files |= bool(usercode.modules_named([settings.parameters, settings.data], folder))
-    given = None if isinstance(settings.trainable, str | list | None) else settings.trainable
+    names_files = _check_data(document, specs, folder)
+    targets = targets_of(settings, folder)
+    built_in = all(re.fullmatch(r"\w+", str(t.trainable or "")) and not t.modules for t in targets)
+    named = with_import_names(content.get("trainable"))
+    given = None if named == content.get("trainable") else settings.trainable
     dumped = [objective.model_dump(exclude_none=True) for objective in objectives]
     resolved = {
         **content,
         "name": settings.name or default_name or specs[0].name,
         "folder": None if built_in and not names_files else str(folder),
-        "trainable": _import_name(given) if given else settings.trainable,
+        "trainable": named,
         "metric": dumped[0] if len(dumped) == 1 else None,
         "metrics": dumped if dumped[1:] else None,
         "method": settings.method,
@@ -77,12 +78,17 @@ def load(
         "seed": settings.seed,
         "start_from": read_starts(document, space, specs, folder) or None,
     }
+    if any(task.holdout for task in tasks) and not settings.confirm:
+        resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
     for spent in ("run_cap", "result", "project", "entity"):
         resolved.pop(spent, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
-    warnings = list(dict.fromkeys(document.warnings))
-    return dataclasses.replace(sweep, trainable=given, warnings=warnings, specs=specs)
+    sweep = dataclasses.replace(sweep, trainable=given, specs=specs)
+    for cell in sweep.cells:
+        _check_cell(document, cell)
+    _warn_of_unequal_shares(document, sweep)
+    return dataclasses.replace(sweep, warnings=list(dict.fromkeys(document.warnings)))
 
 
 def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> Settings:
@@ -124,19 +130,16 @@ def _resolve(document: Document, settings: Settings, folder: Path) -> list[Spec]
         raise document.error((), "says nothing to run. Add `trainable`, `program` or `command`.")
     if trainable is not None and (settings.program or settings.command):
         raise document.error(("trainable",), "give `trainable` or a program, not both.")
-    names = trainable if isinstance(trainable, list) else [trainable or ""]
-    if not callable(trainable) and not (names and all(isinstance(name, str) for name in names)):
-        raise document.error(("trainable",), "must be a name such as svrg or train.py:fit.")
-    if len(set(names)) < len(names):
-        raise document.error(("trainable",), "lists a learner twice.")
+    check_learners(document, trainable)
+    specs: list[Spec] = []
     try:
-        specs = [usercode.resolve(target) for target in targets_of(settings, folder)]
+        with usercode.side_by_side():
+            for target in targets_of(settings, folder):
+                specs.append(usercode.resolve(target))
     except SettingError as error:
-        raise document.error((error.key,), error.problem) from None
-    for spec in specs[1:]:
-        if spec.data is None or spec.data != specs[0].data:
-            problem = f"{specs[0].name} and {spec.name} are not built-ins on the same data."
-            raise document.error(("trainable",), problem)
+        label = list(trainable)[len(specs)] if isinstance(trainable, dict) else None
+        key = ("trainable", label) if label else (error.key,)
+        raise document.error(key, error.problem) from None
     return specs
 
 
@@ -144,11 +147,12 @@ def _objectives(document: Document, settings: Settings, specs: Sequence[Spec]) -
     if settings.metric and settings.metrics:
         raise document.error(("metrics",), "give `metric` or `metrics`, not both.")
     objectives: list[Objective] = []
-    if not (settings.metric or settings.metrics or specs[0].metrics):
+    known = [metric.name for spec in specs for metric in spec.metrics]
+    if not (settings.metric or settings.metrics or known):
         return objectives
     for index, objective in enumerate(settings.metrics or [settings.metric or Objective()]):
         key: Key = ("metrics", index) if settings.metrics else ("metric",)
-        name = objective.name or next((metric.name for metric in specs[0].metrics), "")
+        name = objective.name or next(iter(known), "")
         if not name:
             raise document.error(key, _NAME_A_METRIC)
         defaults: dict[str, Any] = {}
@@ -190,7 +194,7 @@ def _check_objectives(
         raise document.error(("early_terminate",), problem)
 
 
-def _check_plan(document: Document, settings: Settings, space: Space, objectives: int) -> None:
+def _check_plan(document: Document, settings: Settings, objectives: int) -> None:
     if settings.trials and settings.run_cap and settings.trials != settings.run_cap:
         raise document.error(("run_cap",), "means the same as `trials`. Keep one.")
     if objectives > 1:
@@ -199,7 +203,14 @@ def _check_plan(document: Document, settings: Settings, space: Space, objectives
                 raise document.error((key,), "needs one objective, and `metrics` lists several.")
         if settings.method == "cmaes":
             raise document.error(("method",), "cmaes takes one objective. Use nsga2 or tpe.")
-    if settings.method != "grid":
+
+
+def _check_cell(document: Document, cell: Sweep) -> None:
+    space, review = cell.space, cell.specs[0].review
+    searched = {dimension.name for dimension in space.searched}
+    for warning in review(searched, [o.name for o in cell.objectives if o.name]) if review else ():
+        document.warn(("parameters",), warning)
+    if cell.settings.method != "grid":
         return
     for dimension in space.dimensions:
         if dimension.domain.count is None:
@@ -211,7 +222,17 @@ def _check_plan(document: Document, settings: Settings, space: Space, objectives
         raise document.error(("parameters",), problem)
 
 
-def _import_name(given: Any) -> str:
-    """How a later process can find a function or class, if it can at all."""
-    name = getattr(given, "__qualname__", type(given).__name__)
-    return f"{getattr(given, '__module__', '__main__')}:{name}"
+def _check_data(document: Document, specs: Sequence[Spec], folder: Path) -> bool:
+    """Check the data of each task, or else the sweep's. Returns whether any names a file."""
+    tasks = document.content.get("tasks") or {}
+    own = {name: task for name, task in tasks.items() if task and task.get("data") is not None}
+    sections = [document.section(("tasks", name), task) for name, task in own.items()]
+    sections += [document] if not own or len(own) < len(tasks) else []
+    return any([check_data(section, specs, folder) for section in sections])  # noqa: C419
+
+
+def _warn_of_unequal_shares(document: Document, sweep: Sweep) -> None:
+    count, trials = len(sweep.cells), sweep.settings.trials
+    if trials and trials % count and sweep.budget == trials:
+        problem = f"{trials} does not divide among {count} cells, so some get one trial fewer."
+        document.warn(("trials",), f"{problem} {trials - trials % count + count} would.")

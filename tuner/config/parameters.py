@@ -20,10 +20,13 @@ Conditions = list[tuple[Key, tuple[str, ...], str, Any]]
 """For each condition: its key in the file, the group that it is in, a name and its values."""
 
 
-def read_space(document: Document, specs: Sequence[Spec], compared: Sequence[str]) -> Space:
+def read_space(
+    document: Document, specs: Sequence[Spec], compared: Sequence[str], *, program: bool = False
+) -> Space:
     """Also rewrites the entries in `document`, so that they mean the same without `specs`.
 
-    `compared` holds the names of the learners when `trainable` is a list.
+    `compared` holds the labels of the learners, if there are any. `program` says that the values
+    go to a command line.
     """
     dimensions: dict[str, Dimension] = {}
     conditions: dict[str, Conditions] = {}
@@ -33,14 +36,17 @@ def read_space(document: Document, specs: Sequence[Spec], compared: Sequence[str
     for key, path, entry, inherited in _leaves(document, entries, ("parameters",), (), []):
         if len(dimensions) >= MAX_PARAMETERS:
             raise document.error(key, f"a sweep may have at most {MAX_PARAMETERS} parameters.")
-        declared = _declarations(document, key, path, specs)
         when = entry.pop("when", None)
-        if compared and 0 < len(declared) < len(specs) and isinstance(when or {}, dict):
-            when = {"trainable": list(declared), **(when or {})}
+        own_conditions = inherited + _conditions(document, key, path[:-1], when)
+        offered = _offered(dict(zip(compared or [""], specs, strict=False)), own_conditions)
+        declared = _declarations(document, key, path, offered)
+        takers = [k for k, spec in offered.items() if k in declared or spec.parameters is None]
+        if compared and len(takers) < len(offered):
+            when = {**(when or {}), "trainable": takers}
         domain = _domain(document, key, entry, list(declared.values()))
         # A stored sweep, which is read without `specs`, and an export keep the types they have.
         if specs and not declared and "result" not in document.content:
-            domain = as_integers(domain, program=document.content.get("trainable") is None)
+            domain = as_integers(domain, program=program)
         entry.clear()
         entry.update(domain.entry(), **({"when": when} if when else {}))
         name = ".".join(path)
@@ -77,15 +83,24 @@ def _leaves(
         yield from _leaves(document, entry["parameters"], (*here, "parameters"), (*path, name), own)
 
 
+def _offered(specs: dict[str, Spec], conditions: Conditions) -> dict[str, Spec]:
+    """Return the learners, by label, that no condition on `trainable` rules out."""
+    for _, _, name, wanted in conditions:
+        if name == "trainable":
+            labels = wanted if isinstance(wanted, list) else [wanted]
+            specs = {label: spec for label, spec in specs.items() if label in labels}
+    return specs
+
+
 def _declarations(
-    document: Document, key: Key, path: tuple[str, ...], specs: Sequence[Spec]
+    document: Document, key: Key, path: tuple[str, ...], specs: dict[str, Spec]
 ) -> dict[str, Parameter]:
     """The declaration of the parameter at `path` by each learner that has one."""
-    declaring = [spec for spec in specs if spec.parameters is not None]
+    declaring = [spec for spec in specs.values() if spec.parameters is not None]
     found = {}
-    for spec in declaring:
+    for label, spec in specs.items():
         with contextlib.suppress(SettingError):
-            found[spec.name] = spec.parameter(path[0])
+            found[label] = spec.parameter(path[0])
     if declaring and not found:
         together = Spec(
             " or ".join(spec.name for spec in declaring),
@@ -95,7 +110,11 @@ def _declarations(
         try:
             together.parameter(path[0])
         except SettingError as error:
-            raise document.error(key[:2], error.problem) from None
+            takers = [label for label, spec in specs.items() if spec.parameters is None]
+            if not takers:
+                raise document.error(key[:2], error.problem) from None
+            advice = f"If that is meant, add when: {{trainable: [{', '.join(takers)}]}}."
+            document.warn(key[:2], f"goes to {', '.join(takers)} alone: {error.problem} {advice}")
     if found and len(path) > 1:
         raise document.error(key[:2], "is a single parameter, not a group.")
     return found

@@ -163,6 +163,19 @@ class Divergence(_Section):
     grace: Annotated[Whole, Field(ge=0)] = 3
 
 
+class TaskSettings(_Section):
+    data: Any = None
+    passes: Count | None = None
+    parameters: Any = None
+    holdout: bool = False
+    scale: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_nothing(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
 class Settings(_Section):
     name: str | None = None
     folder: str | None = None
@@ -170,6 +183,8 @@ class Settings(_Section):
     program: str | None = None
     command: list[str] | None = None
     data: Any = None
+    tasks: Annotated[dict[str, TaskSettings], Field(min_length=1, max_length=200)] | None = None
+    across_tasks: Annotated[Literal["mean", "iqm", "worst"], BeforeValidator(_word)] | None = None
     workdir: Annotated[Literal["folder", "trial"], BeforeValidator(_word)] = "folder"
     inputs: list[str] | None = None
     isolate: bool = False

@@ -1,18 +1,22 @@
-"""A validated sweep: its settings and its search space."""
+"""A validated sweep: its settings, its search space and its cells."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from trainables import Spec
+from tuner.config import cells
 from tuner.config.document import Document
+from tuner.config.learners import entries_of, targets_of
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
-from tuner.config.space import Flat, Space
-from tuner.usercode import Target, modules_named
+from tuner.config.space import Flat, Params, Space
+from tuner.config.tasks import Task, joined, read_own_spaces, read_tasks
+from tuner.usercode import Target
 
 MAX_GRID = 100_000
 
@@ -23,19 +27,29 @@ class Sweep:
     """The sweep file with its overrides applied and nothing left to infer."""
     settings: Settings
     space: Space
+    """With several learners it has the names of them all, and each cell has its own ranges."""
+    tasks: Sequence[Task]
+    shared_space: Space
+    own_spaces: Mapping[str, Space]
+    """By label, the parameters that replace or add to those in `shared_space`."""
     trainable: Any = None
-    """A function or class that was given from Python, which `source` can only name."""
+    """Functions or classes that were given from Python, which `source` can only name."""
     warnings: Sequence[str] = ()
     specs: Sequence[Spec] = ()
     """The learner of each target, as `load` found it. A restored sweep has none."""
+    learner: str | None = None
+    """The label of a cell's learner. Its trials have it as their parameter `trainable`."""
+    whole: "Sweep | None" = field(default=None, repr=False, compare=False)
+    """The sweep that this one is a cell of."""
 
     @classmethod
     def restore(cls, source: Mapping[str, Any], name: str = "sweep") -> "Sweep":
         """The sweep that has this `source`. Imports no user's code and reads no data."""
         document = Document(name, copy.deepcopy(dict(source)))
         settings = read_settings(document)
-        compared = settings.trainable if isinstance(settings.trainable, list) else ()
-        return cls(source, settings, read_space(document, (), compared))
+        shared = read_space(document, (), list(entries_of(settings.trainable)))
+        tasks, own = read_tasks(document, settings, ()), read_own_spaces(document, ())
+        return cls(source, settings, joined(shared, own), tasks, shared, own)
 
     @property
     def name(self) -> str:
@@ -54,13 +68,16 @@ class Sweep:
     def objective(self) -> Objective:
         return self.objectives[0]
 
-    @property
+    @cached_property
     def budget(self) -> int | None:
         """The most trials that the file allows; None if it does not say."""
-        if self.settings.method == "grid" or not self.space.searched:
-            size = self.space.grid_size(MAX_GRID)
-            return min(size, self.settings.trials or size)
-        return self.settings.trials
+        if self.whole:
+            return self.whole.shares(self.whole.budget)[
+                self.whole.cell_index(self.learner, self.task)
+            ]
+        if math.isinf(size := sum(self._grid_sizes)):
+            return self.settings.trials
+        return int(min(size, self.settings.trials or size))
 
     @property
     def start_from(self) -> list[Flat]:
@@ -70,27 +87,74 @@ class Sweep:
     def targets(self) -> list[Target]:
         return targets_of(self.settings, self.folder, self.trainable)
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """The labels of the learners, if `trainable` is a list or a mapping."""
+        return list(entries_of(self.settings.trainable))
 
-def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Target]:
-    """What the sweep runs: one target, or one for each learner that it compares."""
-    objectives = settings.metrics or ([settings.metric] if settings.metric else [])
-    names = tuple(objective.name for objective in objectives if objective.name)
-    command = tuple(settings.command) if settings.command else None
-    modules = modules_named([settings.parameters, settings.data], folder)
-    trainable = given or settings.trainable
-    return [
-        Target(
-            folder,
-            one,
-            settings.program,
-            command,
-            names,
-            step=objectives[0].step if objectives else None,
-            in_trial_dir=settings.workdir == "trial",
-            inputs=tuple(settings.inputs or ()),
-            isolate=settings.isolate,
-            resumable=settings.resumable,
-            modules=modules,
-        )
-        for one in (trainable if isinstance(trainable, list) else [trainable])
-    ]
+    @cached_property
+    def compares(self) -> bool:
+        """Whether it names learners or tasks, and so is searched cell by cell."""
+        return not self.whole and bool(self.labels or self.settings.tasks)
+
+    @cached_property
+    def cells(self) -> Sequence["Sweep"]:
+        """The parts that are searched separately. An ordinary sweep is its own single cell."""
+        return list(cells.split(self)) if self.compares else [self]
+
+    @cached_property
+    def task(self) -> str | None:
+        """The name of the task that all its runs are on, if there is one."""
+        return None if self.settings.across_tasks or self.tasks[1:] else self.tasks[0].name
+
+    @property
+    def title(self) -> str:
+        """What to call a cell in a sentence, such as "saga on small"."""
+        return " on ".join(filter(None, [self.learner, self.task])) or self.name
+
+    def cell_index(self, learner: str | None, task: str | None) -> int:
+        """Return the place in `cells` of this learner on this task. Raises `KeyError`."""
+        key = learner if self.labels else None, None if self.settings.across_tasks else task
+        return self._cell_indices[key]
+
+    def shares(self, budget: int | None) -> Sequence[int | None]:
+        """Return each cell's part of the budget."""
+        if budget is None:
+            return [None] * len(self.cells)
+        return cells.shares(budget, self._grid_sizes)
+
+    @property
+    def tuning_tasks(self) -> list[str | None]:
+        """The names of the tasks that are not held out."""
+        return [task.name for task in self.tasks if not task.holdout]
+
+    def task_named(self, name: str | None) -> Task:
+        return next(task for task in self.tasks if task.name == name)
+
+    def learner_params(self, params: Params, task: str | None) -> Params:
+        """Return what a cell's learner gets: no label, and with the task's constants."""
+        if not self.whole:
+            return params
+        own = {
+            name: value for name, value in params.items() if name != "trainable" or not self.learner
+        }
+        return _merged(own, self.task_named(task).constants.build(lambda d: d.domain.middle()))
+
+    @cached_property
+    def _cell_indices(self) -> dict[tuple[str | None, str | None], int]:
+        return {(cell.learner, cell.task): index for index, cell in enumerate(self.cells)}
+
+    @cached_property
+    def _grid_sizes(self) -> tuple[float, ...]:
+        """The size of each cell's grid. They are infinite unless every cell is a grid."""
+        if self.settings.method == "grid" or not any(cell.space.searched for cell in self.cells):
+            return tuple(cell.space.grid_size(MAX_GRID) for cell in self.cells)
+        return (math.inf,) * len(self.cells)
+
+
+def _merged(params: Params, constants: Params) -> Params:
+    merged = dict(params)
+    for name, value in constants.items():
+        both_groups = isinstance(value, dict) and isinstance(params.get(name), dict)
+        merged[name] = _merged(params[name], value) if both_groups else value
+    return merged

@@ -1,13 +1,14 @@
 """Gives idle workers their next runs."""
 
+import itertools
 import time
 from collections import deque
 
 from tuner import usercode
 from tuner.driver.pool import Worker, WorkerPool
-from tuner.driver.retention import Retention
+from tuner.driver.retention import CellRetention
 from tuner.driver.retries import RetryPolicy
-from tuner.driver.sizing import CohortSizer
+from tuner.driver.sizing import CellSizers
 from tuner.records import Run, Trial
 from tuner.store import RunFiles
 from tuner.study.base import BaseStudy, Work, runs_of
@@ -22,15 +23,14 @@ class Assigner:
         self,
         study: BaseStudy,
         pool: WorkerPool,
-        sizer: CohortSizer,
+        sizer: CellSizers,
         files: RunFiles,
-        retention: Retention,
+        retention: CellRetention,
         retries: RetryPolicy,
     ) -> None:
         self._study, self._pool, self._sizer = study, pool, sizer
         self._files, self._retention, self._retries = files, retention, retries
-        self._built_in = usercode.is_built_in(study.sweep.targets[0])
-        self.tested = any(spec.tested for spec in study.sweep.specs)
+        self._cell_of = study.state.cell_index
         self._proposed: list[Trial] = []
         self._wanted = 0
         """The size of the cohort that is being proposed."""
@@ -55,8 +55,7 @@ class Assigner:
             if self._alone:
                 self._assign(worker, [self._alone.popleft()], new=False)
             elif queue:
-                size = self._sizer.size(len(queue), None)
-                self._assign(worker, [queue.popleft() for _ in range(size)], new=False)
+                self._assign(worker, self._take_from(queue), new=False)
             elif not self._propose():
                 return True
             else:
@@ -64,16 +63,29 @@ class Assigner:
                 self._assign(worker, [*proposed], new=True)
         return bool(self._pool.idle and (self._alone or self._study.queue))
 
+    def _take_from(self, queue: deque[Work]) -> list[Work]:
+        """Return the next cohort in the queue. Like every cohort, it belongs to one cell."""
+        cell = self._cell_of(queue[0])
+        alike = itertools.takewhile(lambda work: self._cell_of(work) == cell, queue)
+        size = self._sizer.size(cell, sum(1 for _ in alike), None)
+        return [queue.popleft() for _ in range(size)]
+
     def _propose(self) -> bool:
         """Ask for the next cohort's trials, for a moment. Returns True once it is whole."""
         study, give_up = self._study, time.monotonic() + _PROPOSING_SECONDS
         if not self._proposed:
-            self._wanted = self._sizer.size(study.limits.trials_left, len(study.state.by_number))
-        while len(self._proposed) < self._wanted and (trial := study.propose()):
+            if not (first := study.propose()):
+                return True
+            self._proposed.append(first)
+            cell = self._cell_of(first)
+            left, started = study.limits.left_in(cell), len(study.state.cells[cell].by_number)
+            self._wanted = self._sizer.size(cell, left + 1, started - 1)
+        cell = self._cell_of(self._proposed[0])
+        while len(self._proposed) < self._wanted and (trial := study.propose_in(cell)):
             self._proposed.append(trial)
             if time.monotonic() > give_up and len(self._proposed) < self._wanted:
                 return False
-        while self._proposed and study.limits.cut_short:
+        while self._proposed and study.limits.is_cut_short(cell):
             study.withdraw(self._proposed.pop())
         return True
 
@@ -87,26 +99,30 @@ class Assigner:
                 runs += (own := runs_of(work))
                 orders += [self._order(run, until, optional=optional) for run in own]
         if runs:
-            order = Assign(orders, self._retention.kept_losses, self._study.limits.seconds_left)
+            kept = self._retention.of(runs[0]).kept_losses
+            order = Assign(orders, kept, self._study.limits.seconds_left)
             self._pool.assign(worker, runs, order, alone=len(works) == 1)
 
     def _order(self, run: Run, until: float, *, optional: bool) -> RunOrder:
         checkpoint, rows = self._files.checkpoint(run.id), self._files.saved_rows(run.id)
-        confirms = self._study.sweep.settings.confirm
-        scored = self.tested and run.phase == "winner" and not confirms
+        cell = self._study.sweep.cells[self._cell_of(run)]
+        tested, built_in = cell.specs[0].tested, usercode.is_built_in(cell.targets[0])
+        scored = tested and run.phase == "winner" and not cell.settings.confirm
         # Without a checkpoint, the user's code may still go on from files of its own.
-        history = run.history[:rows] if checkpoint or self._built_in else list(run.history)
+        history = run.history[:rows] if checkpoint or built_in else list(run.history)
         return RunOrder(
             run.id,
-            run.params,
+            cell.learner_params(run.params, run.task),
             run.seed,
             trial=run.number if run.phase == "search" else None,
             until=until,
             history=history,
             checkpoint=checkpoint,
             trained=self._files.weights(str(run.number)) if scored else None,
-            test=scored or (self.tested and run.phase == "final"),
-            keep_weights=self._retention.weights_policy(run),
+            test=scored or (tested and run.phase == "final"),
+            keep_weights=self._retention.of(run).weights_policy(run),
             optional=optional,
+            learner=cell.learner,
+            task=run.task,
             after_crash=run.id in self._retries.crashed,
         )

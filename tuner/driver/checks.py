@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from tuner.errors import TunerError
 from tuner.metrics.alignment import counters
 from tuner.records import SOURCE_STEP, Row, Run, Trial
 from tuner.result import Result
@@ -15,21 +14,23 @@ _PLAIN_DIFFERENCE = 1.5
 
 
 class FirstFailuresCheck:
-    """Ends a sweep whose first trials all fail in the same way, since the rest would too."""
+    """Notices a cell whose first trials all fail in the same way, since the rest would too."""
 
     def __init__(self, state: SweepState) -> None:
         self._state = state
         self._failures: list[Trial] = []
         self._active = not any(trial.state == "complete" for trial in state.by_number.values())
 
-    def on_ended(self, trial: Trial) -> None:
+    def on_ended(self, trial: Trial) -> str | None:
+        """Return why the cell should be given up, once that is clear."""
         if not self._active:
-            return
+            return None
         self._failures.append(trial)
         self._active = trial.state == "failed" and _kind(trial) == _kind(self._failures[0])
         if self._active and len(self._failures) == FIRST_FAILURES:
             evidence = Result(self._state).failure(self._failures[0])
-            raise TunerError(f"The first {FIRST_FAILURES} trials all failed alike. {evidence}")
+            return f"The first {FIRST_FAILURES} trials all failed alike. {evidence}"
+        return None
 
 
 class LoggingRateCheck:

@@ -27,20 +27,23 @@ class PendingForks:
             unsaved.discard(run)
             if not unsaved:
                 self._pending = [other for other in self._pending if other is not entry]
-                if fork.trial.state == "running" and self._study.limits.trials_left:
+                if fork.trial.state == "running" and self._has_room(fork):
                     self._start(fork)
+
+    def _has_room(self, fork: Fork) -> bool:
+        return bool(self._study.limits.left_in(self._study.state.cell_index(fork.trial)))
 
     def _start(self, fork: Fork) -> None:
         """The new trial inherits the rows that the saved state covers. With none it starts anew."""
         study, parent = self._study, fork.trial
-        resumable = study.sweep.settings.resumable
+        resumable = study.sweep.cells[study.state.cell_index(parent)].settings.resumable
         inherited = [
             run.history[: None if resumable else self._files.saved_rows(run.id)]
             for run in parent.runs
         ]
         axis = study.sweep.objective.step or "pass"
         step = min(rows[-1][axis] if rows else 0 for rows in inherited)
-        child = study.add_trial(fork.params, {"trial": parent.number, "step": step})
+        child = study.add_trial(fork.params, {"trial": parent.number, "step": step}, parent.task)
         for source, target, rows in zip(parent.runs, child.runs, inherited, strict=True):
             if rows:
                 study.record(target, 0, rows, None)

@@ -4,14 +4,15 @@ import time
 from collections.abc import Callable, Sequence
 
 from tuner import usercode
+from tuner.config import Sweep
 from tuner.driver.assignments import Assigner
 from tuner.driver.checks import SharedFileCheck
 from tuner.driver.forks import PendingForks
 from tuner.driver.notifier import Notifier
 from tuner.driver.pool import Worker, WorkerPool
-from tuner.driver.retention import Retention
+from tuner.driver.retention import CellRetention
 from tuner.driver.retries import RetryPolicy
-from tuner.driver.sizing import CohortSizer
+from tuner.driver.sizing import CellSizers
 from tuner.engines.base import Engine
 from tuner.metrics.tracker import Outcome
 from tuner.observer import Observer
@@ -29,31 +30,33 @@ _WAIT_SECONDS = 0.1
 _RECOUNT_SECONDS = 2
 
 
+def _is_open_ended(cell: Sweep) -> bool:
+    return not usercode.is_built_in(cell.targets[0]) and not cell.specs[0].passes
+
+
 class Driver:
     def __init__(
         self,
         writer: Writer,
         files: RunFiles,
         engine: Engine,
-        sizer: CohortSizer,
+        sizer: CellSizers,
         allowed_workers: Callable[[], int],
         observers: Sequence[Observer],
     ) -> None:
         """`allowed_workers` is asked again and again, as machines and other sweeps come and go."""
         state = writer.state
-        sweep, settings = state.sweep, state.sweep.settings
-        open_ended = not usercode.is_built_in(sweep.targets[0]) and not sweep.specs[0].passes
-        self.study = study = BaseStudy(writer, open_ended=open_ended)
+        self.study = study = BaseStudy(writer, open_ended=_is_open_ended)
         study.width = sizer.workers * sizer.largest
         self._writer, self._files, self._engine = writer, files, engine
         self._sizer, self._allowed_workers = sizer, allowed_workers
         self._counted_at = time.monotonic()
         self._pool = pool = WorkerPool(engine)
-        self._retention = Retention(state, files)
-        self._retries = RetryPolicy(settings.trial_timeout, resumable=settings.resumable)
+        self._retention = CellRetention(state, files)
+        self._retries = RetryPolicy(state)
         self._assigner = Assigner(study, pool, sizer, files, self._retention, self._retries)
         self._forks = PendingForks(study, pool, files)
-        self._notifier = Notifier(writer, observers)
+        self._notifier = Notifier(writer, observers, study.limits)
         self._shared_files = SharedFileCheck(self._notifier.warn)
         self._ended = len(state.ended)
         self._needs_clean_up = False
@@ -79,7 +82,8 @@ class Driver:
         for run in list(self._pool.holder):
             self._pool.tell_holder(messages.Release(run, save=True))
         self._carry_out_decisions()
-        patience = _RESUMABLE_SAVE_SECONDS if self.study.sweep.settings.resumable else SAVE_SECONDS
+        resumable = any(target.resumable for target in self.study.sweep.targets)
+        patience = _RESUMABLE_SAVE_SECONDS if resumable else SAVE_SECONDS
         give_up = time.monotonic() + patience
         while self._pool.holder and time.monotonic() < give_up:
             written = self._files.staged_bytes()
@@ -97,7 +101,7 @@ class Driver:
             study.after_search()
         if not study.queue:
             self._carry_out_decisions()
-            if run := self._retention.settle_winner(tested=self._assigner.tested):
+            for run in self._retention.settle_winners():
                 study.enqueue_run(run)
             self._needs_clean_up = True
         self._carry_out_decisions()
@@ -127,7 +131,7 @@ class Driver:
         ended = self._writer.state.ended[self._ended :]
         self._ended += len(ended)
         for record in ended:
-            self._sizer.observe(record.seconds)
+            self._sizer.of(self._writer.state.cell_index(record)).observe(record.seconds)
         self._retention.on_ended(ended)
         if ended or self._needs_clean_up:
             self._retention.clean_up(self._pool.holder)

@@ -4,31 +4,37 @@ from collections.abc import Sequence
 
 from tuner import usercode
 from tuner.driver.checks import FirstFailuresCheck, LoggingRateCheck
+from tuner.errors import TunerError
 from tuner.observer import Observer
 from tuner.records import Row, Run, Trial
 from tuner.store import Writer, events
+from tuner.study.search_limits import SearchLimits
 
 _MAX_NOTES = 20
 
 
 class Notifier:
-    def __init__(self, writer: Writer, observers: Sequence[Observer]) -> None:
+    def __init__(self, writer: Writer, observers: Sequence[Observer], limits: SearchLimits) -> None:
         self._writer, self._observers, state = writer, observers, writer.state
         self._sweep = sweep = state.sweep
         self._rows: list[tuple[Trial | Run, int, Sequence[Row]]] = []
         self._noted: set[str] = set()
-        self._failures = FirstFailuresCheck(state)
-        counts_passes = sweep.settings.early_terminate or sweep.settings.passes
-        self._rates = LoggingRateCheck(self.warn if counts_passes else self.note)
-        self._checks_rates = not (sweep.objective.step or usercode.is_built_in(sweep.targets[0]))
+        self._limits, self._cell_of = limits, state.cell_index
+        self._failures = [FirstFailuresCheck(cell) for cell in state.cells]
+        counts_passes = sweep.settings.early_terminate or any(task.passes for task in sweep.tasks)
+        self._rates = {
+            index: LoggingRateCheck(self.warn if counts_passes else self.note)
+            for index, cell in enumerate(sweep.cells)
+            if not (sweep.objective.step or usercode.is_built_in(cell.targets[0]))
+        }
         state.on_rows = lambda *change: self._rows.append(change)
 
     def deliver(self, ended: Sequence[Trial | Run]) -> None:
         """Pass on the new rows, and then these outcomes. Raises if the first trials all fail."""
         changes, self._rows = self._rows, []
         for record, first, rows in changes:
-            if self._checks_rates and isinstance(record, Trial):
-                self._rates.on_rows(record, rows)
+            if isinstance(record, Trial) and (rates := self._rates.get(self._cell_of(record))):
+                rates.on_rows(record, rows)
             for observer in self._observers:
                 observer.passes(record, first, rows)
         for record in ended:
@@ -36,7 +42,17 @@ class Notifier:
                 observer.ended(record)
         for record in ended:
             if isinstance(record, Trial):
-                self._failures.on_ended(record)
+                cell = self._cell_of(record)
+                if cause := self._failures[cell].on_ended(record):
+                    self._give_up(cell, cause)
+
+    def _give_up(self, cell: int, cause: str) -> None:
+        """Start no more trials in this cell. The sweep ends once every cell has been given up."""
+        closed, cells = self._limits.closed, self._sweep.cells
+        closed[cell] = "failures"
+        if list(closed.values()).count("failures") == len(cells):
+            raise TunerError(cause)
+        self.note(f"{cells[cell].title} gets no more trials. {cause}")
 
     def note(self, text: str) -> None:
         """Show the text now, unless it has been shown already."""

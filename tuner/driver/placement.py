@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 from tuner.config import Sweep
 from tuner.config.settings import Resources
-from tuner.driver.sizing import CohortSizer
+from tuner.driver.sizing import CellSizers
 from tuner.engines.base import NodeResources
 from tuner.errors import InputError
+from tuner.worker.messages import Datasets
 
 MAX_WORKERS = 1000
 
@@ -47,23 +47,23 @@ def _fit(node: NodeResources, request: Resources) -> int:
 
 
 def place(
-    sweep: Sweep, data: Any, budget: int | None, workers: int | None, capacity: Capacity
-) -> tuple[Resources, CohortSizer]:
+    sweep: Sweep, data: Datasets, budget: int | None, workers: int | None, capacity: Capacity
+) -> tuple[Resources, CellSizers]:
     """Choose what each worker asks for. Raises `InputError` if no machine can give that."""
-    specs = sweep.specs
 
-    def sizer(request: Resources) -> CohortSizer:
-        device = "cuda" if request.gpu else "cpu"
-        sizes = [spec.cohort_size(data, device) for spec in specs if spec.cohort_size]
-        return CohortSizer(
-            sweep, budget, capacity.share(request, workers), min(sizes, default=None)
-        )
+    def kernel(cell: Sweep, device: str) -> int | None:
+        size = cell.specs[0].cohort_size
+        return min(size(data[cell.learner, t.name], device) for t in cell.tasks) if size else None
+
+    def sizer(request: Resources) -> CellSizers:
+        kernels = [kernel(cell, "cuda" if request.gpu else "cpu") for cell in sweep.cells]
+        return CellSizers(sweep, budget, capacity.share(request, workers), kernels)
 
     request = sweep.settings.resources
     if request is None:
         on_gpu = Resources(gpu=1)
         gains = capacity.room_for(on_gpu) and all(
-            spec.gpu_from and sizer(on_gpu).largest >= spec.gpu_from for spec in specs
+            spec.gpu_from and sizer(on_gpu).largest >= spec.gpu_from for spec in sweep.specs
         )
         request = on_gpu if gains else Resources()
     wanted = f"{request.cpu:g} CPU" + (f" and {request.gpu:g} GPU" if request.gpu else "")

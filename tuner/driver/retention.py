@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import Literal
 
 from tuner.records import Run, Trial, run_id
@@ -12,9 +12,32 @@ from tuner.search.ranking import losses, pareto_front, ranked
 from tuner.store import RunFiles, SweepState
 
 
-class Retention:
+class CellRetention:
+    """Each cell keeps the weights and files of its own best trials."""
+
     def __init__(self, state: SweepState, files: RunFiles) -> None:
-        self._state, self._files = state, files
+        self._state = state
+        self.cells = [Retention(cell, files, state.runs) for cell in state.cells]
+
+    def of(self, record: Trial | Run) -> "Retention":
+        return self.cells[self._state.cell_index(record)]
+
+    def on_ended(self, records: Iterable[Trial | Run]) -> None:
+        for record in records:
+            self.of(record).on_ended([record])
+
+    def clean_up(self, assigned: Collection[str]) -> None:
+        for cell in self.cells:
+            cell.clean_up(assigned)
+
+    def settle_winners(self) -> list[Run]:
+        return list(filter(None, (cell.settle_winner() for cell in self.cells)))
+
+
+class Retention:
+    def __init__(self, state: SweepState, files: RunFiles, all_runs: Container[str]) -> None:
+        """`state` is a cell's, and `all_runs` has the ids of the other cells' runs too."""
+        self._state, self._files, self._all_runs = state, files, all_runs
         self._settings, self._objectives = state.sweep.settings, state.sweep.objectives
         self._leaders = ranked(self._objectives, state.trials)
         """The complete trials, best first."""
@@ -28,7 +51,8 @@ class Retention:
     def weights_policy(self, run: Run) -> Literal["never", "if good", "always"]:
         """A worker can tell how good a trial is only if it has a single seed."""
         if run.phase == "search" and run.id == str(run.number):
-            return "always" if self._state.by_number[run.number].runs[1:] else "if good"
+            pooled = self._state.by_number[run.number].runs[1:] or self._settings.across_tasks
+            return "always" if pooled else "if good"
         return "always" if run.phase == "winner" else "never"
 
     def on_ended(self, records: Iterable[Trial | Run]) -> None:
@@ -36,6 +60,8 @@ class Retention:
             if isinstance(record, Trial) and record.state == "complete" and record.values:
                 key = lambda trial: (losses(self._objectives, trial), trial.number)  # noqa: E731
                 bisect.insort(self._leaders, record, key=key)
+                if self._settings.across_tasks:  # The others' values have moved with the scales.
+                    self._leaders.sort(key=key)
             for run in record.runs if isinstance(record, Trial) else [record]:
                 self._files.drop_checkpoint(run.id)
 
@@ -55,14 +81,16 @@ class Retention:
             if not self._is_kept(run, best):
                 self._files.drop_folder(run)
 
-    def settle_winner(self, *, tested: bool) -> Run | None:
+    def settle_winner(self) -> Run | None:
         """Note who has won. Returns a run if the winner lacks its weights, files or test score."""
         result = Result(self._state)
         if self._winner or not (winner := result.best):
             return None
         self._winner = winner
         id = run_id(winner.number, "winner", winner.seed)
-        again = Run(winner.number, winner.params, winner.seed, "winner", id=id)
+        sweep = self._state.sweep
+        task, tested = sweep.tuning_tasks[0], sweep.specs[0].tested
+        again = Run(winner.number, winner.params, winner.seed, "winner", id=id, task=task)
         ids = {winner.id, id}
         others = {trial.id for trial in self._leaders}
         lacks = [
@@ -85,7 +113,7 @@ class Retention:
 
     def _is_kept(self, id: str, best: Collection[int]) -> bool:
         if (run := self._state.runs.get(id)) is None:
-            return False
+            return id in self._all_runs
         if run.state == "running" or (
             run.phase == "search" and run.number in self._state.unfinished
         ):

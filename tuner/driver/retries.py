@@ -5,6 +5,7 @@ from collections import Counter
 
 from tuner.driver.pool import Worker
 from tuner.records import Run
+from tuner.store import SweepState
 from tuner.worker.time_limit import GRACE_SECONDS, timeout_reason
 
 MAX_LOSSES = 3
@@ -12,12 +13,12 @@ MAX_LOSSES = 3
 
 
 class RetryPolicy:
-    def __init__(self, trial_timeout: float | None, *, resumable: bool) -> None:
+    def __init__(self, state: SweepState) -> None:
         self.suspects: set[str] = set()
         """The runs that go again by themselves, so that they take no other run with them."""
         self.crashed: set[str] = set()
         """Those of them that were on a worker when it died."""
-        self._trial_timeout, self._resumable = trial_timeout, resumable
+        self._state, self._trial_timeout = state, state.sweep.settings.trial_timeout
         self._losses: Counter[str] = Counter()
         self._saved_rows: dict[str, int] = {}
 
@@ -30,7 +31,8 @@ class RetryPolicy:
         silent, limit = time.monotonic() - worker.reported_at, self._trial_timeout
         if limit and silent >= GRACE_SECONDS and run.seconds + silent >= limit:
             return timeout_reason(limit)
-        saved_rows = len(run.history) if self._resumable else saved_rows
+        if self._state.sweep.cells[self._state.cell_index(run)].settings.resumable:
+            saved_rows = len(run.history)
         if saved_rows > self._saved_rows.get(run.id, 0):
             self._saved_rows[run.id], self._losses[run.id] = saved_rows, 0
         self._losses[run.id] += 1

@@ -50,7 +50,7 @@ def run_session(
     state.sweep = dataclasses.replace(
         state.sweep, trainable=inputs.sweep.trainable, specs=inputs.sweep.specs
     )
-    floors, repairs = dict(getattr(inputs.data, "floors", {})), sorted(state.lost_runs)
+    floors, repairs = inputs.floors, sorted(state.lost_runs)
     writer.append(
         events.SessionStarted(time.time(), options.workers, options.engine, floors, repairs)
     )

@@ -22,11 +22,11 @@ from tuner.worker.files import SharedFiles
 
 def default_params(sweep: Sweep) -> Params:
     """A searched parameter takes the learner's default, or else the middle of its range."""
+    sweep = sweep.cells[0]
     constants = {d.name: d.domain.middle() for d in sweep.space.dimensions if not d.searched}
     spec = sweep.specs[0]
     preset = {"preset": constants["preset"]} if spec.presets and "preset" in constants else {}
-    defaults = {"trainable": spec.name} if sweep.specs[1:] else {}
-    defaults |= spec.resolve(preset)
+    defaults = spec.resolve(preset)
 
     def choose(dimension: Dimension) -> Any:
         if dimension.searched and dimension.name in defaults:
@@ -40,7 +40,8 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
     """Return the trial with its history. What it prints goes to standard error."""
     sweep, resources = inputs.sweep, inputs.sweep.settings.resources
     study = BaseStudy(EventLog.in_memory(sweep), open_ended=False)
-    trial = study.add_trial(params)
+    cell = sweep.cells[0]
+    trial = study.add_trial(params, task=cell.task)
     root = Path(tempfile.mkdtemp(prefix="tuner-run-"))
     setup = messages.WorkerSetup.of(sweep, root, ".", saves=False)
     with contextlib.ExitStack() as stack:
@@ -51,7 +52,14 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
         executor = Executor(setup, SharedFiles(root, "."), device, specs=sweep.specs)
         stack.callback(executor.close)
         executor.context.data = inputs.data
-        orders = [messages.RunOrder(run.id, params, run.seed, trial.number) for run in trial.runs]
+        orders = [
+            messages.RunOrder(
+                *(run.id, cell.learner_params(params, run.task), run.seed, trial.number),
+                learner=cell.learner,
+                task=run.task,
+            )
+            for run in trial.runs
+        ]
         executor.handle([messages.Assign(orders)])
         while trial.state == "running":
             for report in executor.advance():

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tuner.config import Sweep
@@ -13,6 +14,39 @@ _SMALLEST_ADAPTIVE = 5
 # Each assignment costs a round trip and a sync of the log, so short trials go in packs this long.
 _PACK_SECONDS = 0.5
 _LARGEST_PACK = 128
+# A cell's cohort is at most this part of its trials so far, so that cells advance evenly.
+_LARGEST_LEAD = 0.25
+_SMALLEST_TURN = 4
+
+
+class CellSizers:
+    """Holds the number of workers, and sizes each cell's cohorts by its own learner and share."""
+
+    def __init__(
+        self, sweep: Sweep, budget: int | None, workers: int, kernels: Sequence[int | None]
+    ) -> None:
+        self.workers, self.budget, self._sweep = workers, budget, sweep
+        self._sizers = [
+            CohortSizer(cell, budget, workers, kernel)
+            for cell, kernel in zip(sweep.cells, kernels, strict=True)
+        ]
+
+    def of(self, cell: int) -> "CohortSizer":
+        sizer = self._sizers[cell]
+        sizer.workers = math.ceil(self.workers / len(self._sizers))
+        sizer.budget = self._sweep.shares(self.budget)[cell]
+        return sizer
+
+    @property
+    def largest(self) -> int:
+        return max(self.of(cell).largest for cell in range(len(self._sizers)))
+
+    def size(self, cell: int, left: float, started: int | None) -> int:
+        sizer = self.of(cell)
+        size = sizer.size(left, started)
+        if started is None or not self._sizers[1:]:
+            return size
+        return min(size, max(_SMALLEST_TURN if sizer.kernel else 1, int(started * _LARGEST_LEAD)))
 
 
 @dataclass

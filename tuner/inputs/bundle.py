@@ -13,8 +13,8 @@ import pathspec
 from trainables import DataError
 from tuner import store, usercode
 from tuner.config import Sweep
-from tuner.config.data import located
 from tuner.errors import InputError
+from tuner.inputs.sweep_inputs import data_paths
 from tuner.usercode.input_links import find_inputs
 from tuner.usercode.workspace import is_installed
 
@@ -32,10 +32,9 @@ class Bundle:
     files: Sequence[Path]
 
     @classmethod
-    def of(cls, sweep: Sweep, max_bytes: int) -> "Bundle":
+    def of(cls, sweep: Sweep, max_bytes: int, *, declared_data: bool = True) -> "Bundle":
         """The folders of the user's code, without what they ignore, and all of `data` and `inputs`."""
-        declared = sweep.specs[0].data
-        data = [_plain(p) for p in located(sweep.settings.data, declared, sweep.folder)[1].values()]
+        data = [_plain(path) for path in data_paths(sweep, declared=declared_data).values()]
         data += [sweep.folder / path for path in find_inputs(sweep.folder, sweep.targets[0].inputs)]
         code = _outermost(_code_folders(sweep))
         files, size = set(), 0

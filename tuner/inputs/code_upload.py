@@ -31,12 +31,8 @@ class CodeUpload:
         if not any(map(usercode.has_own_code, sweep.targets)):
             return None
         # Data that a `Spec` declares is read by the driver, and goes through the object store.
-        if sweep.specs[0].data:
-            sweep = dataclasses.replace(
-                sweep, settings=sweep.settings.model_copy(update={"data": None})
-            )
         try:
-            bundle = Bundle.of(sweep, MAX_BYTES)
+            bundle = Bundle.of(sweep, MAX_BYTES, declared_data=False)
             bundle.write(archive, _INSIDE)
         except InputError as error:
             note(f"{error} Until then, every machine needs them at the same path.")

@@ -31,7 +31,7 @@ def collect(sweep: Sweep, data_paths: Mapping[str, Path]) -> dict[str, Any]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     files = _data_hashes(data_paths)
-    described = canonical([sweep.settings.data, files]).encode()
+    described = canonical([*(task.data for task in sweep.tasks), files]).encode()
     return {
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "platform": platform.platform(),
@@ -49,7 +49,7 @@ def check_unchanged(
     """Raises `InputError` if the data changed. Returns a warning if the user's code did."""
     old = before.get("data_files", {})
     # The user's own code may well add caches to its data folder, so only the old files count.
-    new = _data_hashes(data_paths, None if sweep.specs[0].data else old)
+    new = _data_hashes(data_paths, None if all(spec.data for spec in sweep.specs) else old)
     for name in old | new:
         if old.get(name) != new.get(name):
             key, _, inside = name.partition("/")

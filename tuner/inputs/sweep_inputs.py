@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from trainables import DataError, SettingError
+from trainables import DataError, DataSpec, SettingError
 from tuner.config import Sweep
 from tuner.config.data import located
 from tuner.errors import InputError
@@ -17,24 +18,35 @@ from tuner.errors import InputError
 @dataclass
 class SweepInputs:
     sweep: Sweep
-    data: Any
+    data: dict[tuple[str | None, str | None], Any]
+    """By the names of a learner and a task. Learners that read it alike share one object."""
     data_paths: dict[str, Path]
 
     @classmethod
     def prepare(cls, sweep: Sweep, note: Callable[[str], None]) -> "SweepInputs":
         """Raises `InputError` if the data cannot be used."""
-        declared = sweep.specs[0].data
-        data, paths = located(sweep.settings.data, declared, sweep.folder)
-        if declared:
-            try:
-                with _remarks_to(note):
-                    data = declared.load(data)
-            except (DataError, SettingError) as error:
-                raise InputError(str(error)) from None
-        for objective in sweep.objectives:
-            if reason := getattr(data, "unavailable", {}).get(objective.name):
-                raise InputError(f"metric: this data gives no {objective.name}: {reason}")
-        return cls(sweep, data, paths)
+        loaded: list[tuple[tuple[DataSpec | None, Any], Any]] = []
+        by_name = {}
+        for cell, task in ((cell, task) for cell in sweep.cells for task in cell.tasks):
+            declared, where = cell.specs[0].data, f"tasks.{task.name}: " * bool(task.name)
+            source = declared, located(task.data, declared, sweep.folder)[0]
+            if not any(known == source for known, _ in loaded):
+                try:
+                    with _remarks_to(note):
+                        loaded.append((source, declared.load(source[1]) if declared else source[1]))
+                except (DataError, SettingError) as error:
+                    raise InputError(f"{where}{error}") from None
+            data = by_name[cell.learner, task.name] = next(d for key, d in loaded if key == source)
+            for name in (objective.name for objective in sweep.objectives):
+                if reason := getattr(data, "unavailable", {}).get(name):
+                    raise InputError(f"{where}metric: this data gives no {name}: {reason}")
+        return cls(sweep, by_name, data_paths(sweep))
+
+    @property
+    def floors(self) -> dict[str, float]:
+        """The metrics at an exact solution, if the sweep has one task and its data knows them."""
+        known = (getattr(data, "floors", {}) for data in self.data.values())
+        return {} if self.sweep.tasks[1:] else dict(next(filter(None, known), {}))
 
     @classmethod
     def for_workers(cls, sweep: Sweep, note: Callable[[str], None]) -> "SweepInputs":
@@ -47,8 +59,27 @@ class SweepInputs:
 
     def release_data(self) -> Any:
         """Hand the data over, so that the driver need not hold a second copy."""
-        data, self.data = self.data, None
+        data, self.data = self.data, {}
         return data
+
+
+def data_paths(sweep: Sweep, *, declared: bool = True) -> dict[str, Path]:
+    """Return the paths that the data names, by task and key.
+
+    Without `declared`, those are left out that only the driver reads, by a learner's `DataSpec`.
+    """
+    return {
+        f"{task_prefix(task.name)}{key}": path
+        for spec in sweep.specs
+        for task in sweep.tasks
+        if declared or not spec.data
+        for key, path in located(task.data, spec.data, sweep.folder)[1].items()
+    }
+
+
+def task_prefix(task: str | None) -> str:
+    """Return what comes before the keys of this task's data. It has no slash."""
+    return "" if task is None else f"{quote(task, safe='')}:"
 
 
 @contextlib.contextmanager

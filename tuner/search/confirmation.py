@@ -7,7 +7,7 @@ import itertools
 import math
 import random
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from tuner import usercode
 from tuner.config import Sweep
 from tuner.records import Phase, Run, Trial, run_id
 from tuner.search.ranking import ranked
-from tuner.store import SweepState
+from tuner.store import SweepState, task_scores
 
 NEAR_DUPLICATE = 0.05
 """Configurations are near-duplicates if no parameter differs by this share of its range."""
@@ -35,15 +35,21 @@ class Estimate:
 class Candidate:
     trial: Trial
     runs: Sequence[Run]
+    """One for each seed and task, in the order of the seeds."""
+    pool: Callable[[Sequence[Run]], float] | None = None
+    """With `across_tasks`, this gives the value of one seed's runs."""
 
     @property
     def values(self) -> list[float]:
-        return [run.values[0] for run in self.runs if run.state == "complete" and run.values]
+        """One for each seed on which no run diverged or failed."""
+        by_seed = (list(runs) for _, runs in itertools.groupby(self.runs, lambda run: run.seed))
+        whole = (runs for runs in by_seed if not any(map(is_lost, runs)))
+        return [self.pool(runs) if self.pool else (runs[0].values or [])[0] for runs in whole]
 
     @property
     def lost(self) -> int:
         """How many of its runs diverged or failed."""
-        return len(self.runs) - len(self.values)
+        return sum(map(is_lost, self.runs))
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ class Confirmation:
     """The winner on the second set."""
     log: bool
     """Means are geometric, and differences are ratios."""
+    held_out: Sequence[Run] = ()
+    """The winner on the second set of seeds, on the tasks that had no part in choosing it."""
 
     @property
     def winner(self) -> Trial:
@@ -68,8 +76,8 @@ class Confirmation:
     def seed_matters(self) -> bool:
         """False if each candidate gave one and the same curve on all its seeds."""
         candidates = (*self.candidates, self.final)
-        return any(len({(r.fingerprint, r.value) for r in one.runs}) > 1 for one in candidates) or (
-            all(one.lost for one in candidates)
+        return any(differ_by_seed(one.runs) for one in candidates) or all(
+            one.lost for one in candidates
         )
 
     def of(self, candidate: Candidate) -> Estimate | None:
@@ -78,7 +86,7 @@ class Confirmation:
             return None
         if not self.seed_matters:
             return Estimate(candidate.values[0], None, None)
-        return _estimate(candidate.values, self.log)
+        return estimate_of(candidate.values, self.log)
 
     @property
     def gap(self) -> Estimate | None:
@@ -87,7 +95,7 @@ class Confirmation:
         if len(pair) < 2 or any(candidate.lost for candidate in pair) or not self.seed_matters:
             return None
         paired = zip(pair[0].values, pair[1].values, strict=True)
-        return _estimate([b / a if self.log else b - a for a, b in paired], self.log)
+        return estimate_of([b / a if self.log else b - a for a, b in paired], self.log)
 
     @property
     def distinct(self) -> bool | None:
@@ -103,12 +111,21 @@ class Confirmation:
             "mean": estimate and estimate.mean,
             "interval": [estimate.low, estimate.high] if estimate and self.seed_matters else None,
             "scale": "log" if self.log else "linear",
-            "seeds": len(self.final.runs),
+            "seeds": len({run.seed for run in self.final.runs}),
             "diverged": self.final.lost,
         }
         if self.distinct is not None:
             record["runner_up"] = {"trial": self.candidates[1].trial.number, "apart": self.distinct}
         return record
+
+
+def is_lost(run: Run) -> bool:
+    return run.state != "complete" or not run.values
+
+
+def differ_by_seed(runs: Sequence[Run]) -> bool:
+    """Say whether two of these runs gave different curves on one task."""
+    return len({(r.task, r.fingerprint, r.value) for r in runs}) > len({r.task for r in runs})
 
 
 def seed_advice(sweep: Sweep) -> str:
@@ -149,14 +166,20 @@ def confirm(state: SweepState) -> tuple[Confirmation | None, list[Run]]:
     if not sweep.settings.confirm:
         return None, []
     first_seeds, second_seeds = fresh_seeds(sweep)
+    across = sweep.settings.across_tasks
 
-    def on(trial: Trial, phase: Phase, seeds: Sequence[int]) -> Candidate:
-        ids = {seed: run_id(trial.number, phase, seed) for seed in seeds}
-        runs = [
-            state.runs.get(id) or Run(trial.number, trial.params, seed, phase, id=id)
-            for seed, id in ids.items()
-        ]
-        return Candidate(trial, runs)
+    def pool(runs: Sequence[Run]) -> float:
+        scores = task_scores.task_scores(runs, state.scales)
+        return task_scores.as_value(task_scores.pooled(scores, across), sweep.objective)
+
+    def on(trial: Trial, phase: Phase, seeds: Sequence[int], *, holdout: bool = False) -> Candidate:
+        runs = []
+        for seed, (at, task) in itertools.product(seeds, enumerate(sweep.tasks)):
+            if task.holdout == holdout:
+                id = run_id(trial.number, phase, seed, task=at)
+                new = Run(trial.number, trial.params, seed, phase, id=id, task=task.name)
+                runs.append(state.runs.get(id, new))
+        return Candidate(trial, runs, pool if across else None)
 
     def unfinished(candidates: Sequence[Candidate]) -> list[Run]:
         needed = [run for one in candidates for run in one.runs if run.state == "running"]
@@ -182,9 +205,11 @@ def confirm(state: SweepState) -> tuple[Confirmation | None, list[Run]]:
 
     candidates.sort(key=rank)
     final = on(candidates[0].trial, "final", second_seeds)
-    if needed := unfinished([final]):
+    held_out = on(final.trial, "final", second_seeds, holdout=True)
+    if needed := unfinished([final, held_out]):
         return None, needed
-    return Confirmation(candidates, final, log and all(v > 0 for v in final.values)), []
+    log = log and all(v > 0 for v in final.values)
+    return Confirmation(candidates, final, log, held_out.runs), []
 
 
 def distinct_leaders(sweep: Sweep, trials: Iterable[Trial]) -> Iterator[Trial]:
@@ -196,7 +221,7 @@ def distinct_leaders(sweep: Sweep, trials: Iterable[Trial]) -> Iterator[Trial]:
             yield trial
 
 
-def _estimate(values: Sequence[float], log: bool) -> Estimate:
+def estimate_of(values: Sequence[float], log: bool) -> Estimate:
     """mean ± t(0.975, n − 1) · s / √n, of the logarithms if `log`."""
     from scipy.special import stdtrit
 

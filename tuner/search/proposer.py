@@ -1,6 +1,7 @@
 """Proposes configurations by the sweep's method, and never the same one twice."""
 
 import itertools
+import math
 import pkgutil
 import random
 from collections.abc import Iterator
@@ -11,6 +12,34 @@ from tuner.config.methods import SAMPLERS
 from tuner.search.samplers import Sampler
 from tuner.search.samplers.plain import RandomSampler
 from tuner.store import SweepState
+from tuner.store.task_scores import Scales
+
+_GROWTH = 1.25
+
+
+class CellProposers:
+    """Makes each cell's proposer when it is first needed."""
+
+    def __init__(self, state: SweepState, width: int) -> None:
+        self._state, self._width = state, math.ceil(width / len(state.cells))
+        self._made: dict[int, tuple[Proposer, int, Scales]] = {}
+
+    def of(self, index: int) -> "Proposer":
+        """When the tasks' scales have moved, a sampler that learns is now and then made anew."""
+        cell, (proposer, count, scales) = (
+            self._state.cells[index],
+            self._made.get(index, (None, 0, {})),
+        )
+        outdated = len(cell.by_number) > count * _GROWTH and scales != cell.scales
+        if proposer is None or (outdated and SAMPLERS[cell.sweep.settings.method].learns):
+            proposer = Proposer(cell, self._width)
+            self._made[index] = proposer, len(cell.by_number), cell.scales
+        return proposer
+
+    def exclude(self, index: int, params: Params) -> None:
+        """A proposer that is made later finds the trial in the state."""
+        if index in self._made:
+            self._made[index][0].exclude(params)
 
 
 class Proposer:

@@ -17,7 +17,7 @@ from tuner.inputs.bundle import Bundle
 from tuner.service.models import ServerFacts, SweepStatus
 
 _TIMEOUT = httpx.Timeout(180, connect=10)
-_PATH_KEYS = ("trainable", "program", "command", "data")
+_PATH_KEYS = ("trainable", "program", "command", "data", "tasks")
 
 
 class Unanswered(TunerError):

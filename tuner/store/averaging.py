@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from tuner.config import Objective
-from tuner.records import Curve, Row, Trial
+from tuner.records import Curve, Row, Run, Trial
 
 _BEFORE_TRAINING = -1.0
 
@@ -21,14 +21,16 @@ def rows_until(history: Sequence[Row], step: float, objective: Objective) -> int
     return bisect.bisect_right(history, step, key=lambda row: step_of(row, objective))
 
 
-def average_runs(trial: Trial, objective: Objective, changed_from: float) -> tuple[int, bool]:
-    """Compute the mean of the trial's runs again, from the step `changed_from` on.
+def average_runs(
+    trial: Trial, runs: Sequence[Run], objective: Objective, changed_from: float
+) -> tuple[int, bool]:
+    """Compute the trial's mean of these runs again, from the step `changed_from` on.
 
     The mean has a row at each step where any run has one, up to the slowest run. Between its own
     rows, and once it is complete, a run keeps its last values. Returns the index of the first
     new row, and whether old rows were replaced.
     """
-    history, runs = trial.history, trial.runs
+    history = trial.history
     first = rows_until(history, math.nextafter(changed_from, -math.inf), objective)
     replaced = first < len(history)
     del history[first:]

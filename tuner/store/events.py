@@ -142,6 +142,8 @@ class RunEnded(Event, kind="end"):
     """A checksum of the first objective's curve, for a run outside the search."""
     params: dict[str, Any] | None = None
     """A copy, so that the trial can run again if its own record is damaged."""
+    task: str | None = None
+    """A copy too."""
 
 
 @dataclass

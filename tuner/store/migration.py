@@ -14,7 +14,8 @@ def split_seeds(log: EventLog, files: RunFiles | None = None) -> None:
     state = log.state
     for trial in list(state.unfinished.values()):
         first, rows = trial.runs[0], list(trial.runs[0].history)
-        for entry in state.search_runs(trial.number)[len(trial.runs) :]:
+        cell = state.cells[state.cell_index(trial)]
+        for entry in cell.search_runs(trial.number)[len(trial.runs) :]:
             id, seed = entry["id"], entry["seed"]
             log.append(events.RunCreated(id, trial.number, "search", seed, trial.params))
             for event in events.PassesLogged.of(id, 0, rows):

@@ -30,6 +30,7 @@ class LogReader:
         """Read what is new. Returns the trials, and the runs outside the search, that ended."""
         state, path, known = self.state, self.state.folder.log, len(self.state.ended)
         state.running, state.notes = lock.is_held(state.folder), []
+        state.catching_up = True
         with contextlib.suppress(FileNotFoundError), path.open("rb") as log:
             log.seek(self._offset)
             for line in log:
@@ -39,6 +40,8 @@ class LogReader:
                     break
                 self._offset, self._lines = self._offset + len(line), self._lines + 1
                 self._apply(line)
+        state.catching_up = False
+        state.rescore()
         if damaged := self._damaged:
             note = f"{len(damaged)} unreadable record(s), from line {damaged[0]}, are ignored."
             state.notes.append(f"{path}: {note}")

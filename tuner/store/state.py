@@ -1,15 +1,16 @@
 """A sweep's state, as the fold of its log. Readers and the driver all use this one fold."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tuner.config import Sweep
 from tuner.config.settings import values_of
 from tuner.errors import InputError
 from tuner.records import STATES, Row, Run, Trial, run_id
-from tuner.store import events
+from tuner.store import events, task_scores
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
 
@@ -49,6 +50,36 @@ class SweepState:
     """Damage that was found and passed over."""
     on_rows: Callable[[Trial | Run, int, Sequence[Row]], None] | None = None
     """Called when rows replace the history of a trial, or of a run outside the search."""
+    scales: task_scores.Scales = field(default_factory=dict)
+    """With `across_tasks`, what turns each task's values into scores."""
+    catching_up: bool = False
+    """Many events are being read, and whoever reads them calls `rescore` afterwards."""
+
+    def __post_init__(self) -> None:
+        count = len(self.sweep.cells) if self.sweep.compares else 0
+        self._cells = [CellState(self, index) for index in range(count)]
+        for record in (*self.by_number.values(), *self.runs.values()):
+            self._file_in_cell(record)
+        for record in self.ended if self._cells else ():
+            self._cells[self.cell_index(record)].ended.append(record)
+
+    @property
+    def cells(self) -> Sequence["SweepState"]:
+        """The state of each of `sweep.cells`. An ordinary sweep's is this one."""
+        return self._cells or [self]
+
+    def cell_index(self, record: Trial | Run) -> int:
+        if not self._cells:
+            return 0
+        return self.sweep.cell_index(record.params.get("trainable"), record.task)
+
+    def draw_index(self, number: int) -> int:
+        """Return what seeds the draws for a new trial. Cells draw alike, in any order of turns."""
+        return number
+
+    def rescore(self) -> None:
+        if self.sweep.settings.across_tasks:
+            task_scores.rescore(self)
 
     @property
     def trials(self) -> list[Trial]:
@@ -69,11 +100,17 @@ class SweepState:
             raise InputError(f"--trials counts all trials, and {self.folder} has {count} already.")
 
     def search_runs(self, number: int) -> list[dict[str, Any]]:
-        """List the runs that the trial `number` needs, as its record names them."""
-        settings = self.sweep.settings
+        """List the runs that a cell's trial `number` needs, as its record names them.
+
+        Trials take turns in which task they begin with, unless rungs compare them on the first.
+        """
+        settings, tasks = self.sweep.settings, list(enumerate(self.sweep.tuning_tasks))
         seeds = [(settings.seed + index) % 2**32 for index in range(settings.seeds)]
+        turn = 0 if settings.early_terminate else self.draw_index(number) % len(tasks)
         return [
-            {"id": run_id(number, "search", seed, first_seed=seed == settings.seed), "seed": seed}
+            {"id": run_id(number, "search", seed, first_seed=seed == seeds[0], task=at)}
+            | ({"seed": seed} if task is None else {"seed": seed, "task": task})
+            for at, task in tasks[turn:] + tasks[:turn]
             for seed in seeds
         ]
 
@@ -93,9 +130,11 @@ class SweepState:
             case events.TrialPaused() | events.TrialContinued():
                 self.unfinished[event.number].paused = isinstance(event, events.TrialPaused)
             case events.TrialWithdrawn():
-                for run in self.unfinished.pop(event.number).runs:
-                    del self.runs[run.id]
-                del self.by_number[event.number]
+                trial = self.unfinished[event.number]
+                for state in self._holders(trial):
+                    for run in state.unfinished.pop(trial.number).runs:
+                        del state.runs[run.id]
+                    del state.by_number[trial.number]
             case events.RunUnaligned():
                 (run := self.runs[event.run]).aligned = False
                 self._follow(run, 0, replaced=True)
@@ -114,17 +153,23 @@ class SweepState:
         number, params = int(event.number), dict(event.params)
         runs = [Run(number, params, r["seed"], id=r["id"], task=r.get("task")) for r in event.runs]
         trial = Trial(number, params, runs[0].seed, runs=runs, parent=event.parent)
+        trial.task = None if self.sweep.settings.across_tasks else runs[0].task
+        for record in (trial, *runs):
+            self._file_in_cell(record)
         if len(runs) == 1:
             trial.history = runs[0].history
         if number < len(self.by_number):
             # The number was free because of damage, so runs that bear it confirm another trial.
             for run in [r for r in self.runs.values() if r.number == number and r.params != params]:
-                del self.runs[run.id]
+                for state in self._holders(run):
+                    if state.runs.get(run.id) is run:
+                        del state.runs[run.id]
         self.by_number[number] = self.unfinished[number] = trial
         self.runs.update((run.id, run) for run in runs)
 
     def _create_run(self, event: events.RunCreated) -> None:
         run = Run(event.number, event.params, event.seed, event.phase, id=event.id, task=event.task)
+        self._file_in_cell(run)
         if run.phase == "search":
             trial = self.unfinished[run.number]
             trial.runs.append(run)
@@ -166,7 +211,8 @@ class SweepState:
         number, _, rest = event.run.partition("-")
         searching = not rest or rest.startswith("search")
         if searching and event.params is not None and int(number) not in self.by_number:
-            runs = self.search_runs(int(number))
+            cell = self.cells[self.sweep.cell_index(event.params.get("trainable"), event.task)]
+            runs = cell.search_runs(int(number))
             self._create_trial(events.TrialCreated(int(number), event.params, runs))
         else:
             self.lost_runs.add(event.run)
@@ -178,11 +224,17 @@ class SweepState:
         changed: Trial | Run = self.unfinished[run.number] if run.phase == "search" else run
         if isinstance(changed, Trial):
             if changed.runs[1:]:
+                # Curves of different tasks cannot be averaged, so a trial has its first task's.
+                traced = changed.task or self.sweep.tuning_tasks[0]
+                if run.task != traced:
+                    return
+                runs = [other for other in changed.runs if other.task == traced]
                 kept = run.history[first - 1 : first]
                 since = math.nextafter(step_of(kept[0], objective), math.inf) if kept else -math.inf
                 if new := run.history[first : first + 1]:
                     since = min(since, step_of(new[0], objective))
-                first, replaced = average_runs(changed, objective, since if replaced else math.inf)
+                since = since if replaced else math.inf
+                first, replaced = average_runs(changed, runs, objective, since)
             trace_curve(changed, objective, first, replaced=replaced)
         if self.on_rows and first < len(changed.history):
             self.on_rows(changed, first, changed.history[first:])
@@ -201,11 +253,58 @@ class SweepState:
         if trial.state == "diverged":
             trace_curve(trial, objectives[0], 0, replaced=True)
         trial.paused = False
-        del self.unfinished[trial.number]
+        for state in self._holders(trial):
+            del state.unfinished[trial.number]
         self._retire(trial, trial.runs)
+        if self.sweep.settings.across_tasks:
+            trial.passes = sum(run.passes for run in trial.runs if run.seed == trial.seed)
+            trial.initial = None
+            if not self.catching_up:
+                self.rescore()
+
+    def _holders(self, record: Trial | Run) -> Sequence["SweepState"]:
+        return (self, self._cells[self.cell_index(record)]) if self._cells else (self,)
+
+    def _file_in_cell(self, record: Trial | Run) -> None:
+        for cell in self._holders(record)[1:]:
+            if isinstance(record, Run):
+                cell.runs[record.id] = record
+                continue
+            cell.by_number[record.number] = record
+            if record.state == "running":
+                cell.unfinished[record.number] = record
 
     def _retire(self, record: Trial | Run, runs: Sequence[Run]) -> None:
-        self.ended.append(record)
+        for state in self._holders(record):
+            state.ended.append(record)
         if not self.keeps_histories:
             for one in (record, *runs):
                 one.history = []
+
+
+class CellState(SweepState):
+    """One cell's trials and runs, which the fold of the `whole` sweep keeps up to date.
+
+    Samplers, schedulers, confirmation and results take it for the state of an ordinary sweep.
+    """
+
+    def __init__(self, whole: SweepState, index: int) -> None:
+        self.whole, self.index, self._cells = whole, index, []
+        self.by_number, self.runs, self.unfinished, self.ended = {}, {}, {}, []
+
+    @property
+    def sweep(self) -> Sweep:  # type: ignore[override]
+        return self.whole.sweep.cells[self.index]
+
+    @property
+    def budget(self) -> int | None:  # type: ignore[override]
+        return self.whole.sweep.shares(self.whole.budget)[self.index]
+
+    def draw_index(self, number: int) -> int:
+        return len(self.by_number)
+
+
+# Every other field describes the whole sweep.
+for _name in {one.name for one in fields(SweepState)} - vars(CellState).keys():
+    if _name not in ("by_number", "runs", "unfinished", "ended"):
+        setattr(CellState, _name, property(operator.attrgetter(f"whole.{_name}")))

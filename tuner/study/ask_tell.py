@@ -65,7 +65,6 @@ class Study:
         sweep = _load(spec, can_pause=can_pause)
         self._can_pause = can_pause
         self._rules = TrackingRules.of(sweep, built_in=False)
-        self._passes = sweep.settings.passes or math.inf
         self._handouts: dict[str, _Handout] = {}
         self._ready: deque[Run] = deque()
         self._closed = False
@@ -73,7 +72,7 @@ class Study:
         state = self._log.state
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
         migration.split_seeds(self._log)
-        self._study = BaseStudy(self._log, open_ended=not sweep.settings.passes)
+        self._study = BaseStudy(self._log, open_ended=lambda cell: not cell.tasks[0].passes)
         self._settle()
 
     def __enter__(self) -> "Study":
@@ -175,8 +174,12 @@ class Study:
 
     def _hand_out(self, run: Run) -> Run:
         if run.id not in self._handouts:
-            own = Run(run.number, copy.deepcopy(run.params), run.seed, run.phase, id=run.id)
-            self._handouts[run.id] = _Handout(own, MetricTracker(self._rules, self._passes))
+            state = self._log.state
+            cell = state.sweep.cells[state.cell_index(run)]
+            params = copy.deepcopy(run.params | cell.learner_params(run.params, run.task))
+            own = Run(run.number, params, run.seed, run.phase, id=run.id, task=run.task)
+            passes = cell.task_named(run.task).passes or math.inf
+            self._handouts[run.id] = _Handout(own, MetricTracker(self._rules, passes))
         handout = self._handouts[run.id]
         handout.waiting, handout.since = False, time.perf_counter()
         handout.seconds = run.seconds if handout.tracker.history else 0.0
@@ -212,6 +215,8 @@ class Study:
             handout.copy.passes = handout.tracker.passes
             if run.state != "running":
                 del self._handouts[id]
+                if run.task and run.phase == "search":
+                    self._release(run)  # Its trial may have another task to run on.
             elif self._can_pause:
                 self._hold_or_hand_back(run, handout)
 
@@ -230,7 +235,7 @@ class Study:
         return run.phase == "search" and self._log.state.by_number[run.number].paused
 
     def _release(self, run: Run) -> None:
-        if work := self._study.release(run):
+        if (work := self._study.release(run)) and work not in self._study.queue:
             self._study.queue.append(work)
 
     def _end_session(self, status: str, reason: str | None) -> None:

@@ -9,17 +9,18 @@ import math
 import time
 import zlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from tuner.config import Params
+from tuner.config import Params, Sweep
 from tuner.config.settings import values_of
 from tuner.metrics.tracker import Outcome
 from tuner.records import Row, Run, Trial
 from tuner.search.confirmation import confirm
-from tuner.search.proposer import Proposer
-from tuner.search.schedulers import Decision, GoOn, Pause, Stop, create_scheduler
+from tuner.search.proposer import CellProposers
+from tuner.search.schedulers import Decision, GoOn, Pause, Stop
+from tuner.search.schedulers.cells import CellSchedulers
 from tuner.store import EventLog, events
 from tuner.store.averaging import rows_until
 from tuner.study.last_pass import LastPassCheck
@@ -30,14 +31,15 @@ Work = Trial | Run
 
 
 def runs_of(work: Work) -> list[Run]:
-    """Return the runs that `work` still needs."""
+    """Return the runs that `work` needs next. A trial takes its tasks one at a time."""
     runs = work.runs if isinstance(work, Trial) else [work]
-    return [run for run in runs if run.state == "running"]
+    needed = [run for run in runs if run.state == "running"]
+    return [run for run in needed if run.task == needed[0].task]
 
 
 class BaseStudy:
-    def __init__(self, log: EventLog, *, open_ended: bool) -> None:
-        """`open_ended` says that a run may end after any pass, without saying so beforehand."""
+    def __init__(self, log: EventLog, *, open_ended: bool | Callable[[Sweep], bool]) -> None:
+        """`open_ended` says, of all cells or of each, that a run may end after any pass."""
         self.log, self.state, self.sweep = log, log.state, log.state.sweep
         self.limits = SearchLimits(self.state)
         self.width = 1
@@ -46,8 +48,12 @@ class BaseStudy:
         """Unfinished work that is neither executing nor paused."""
         self.executing: set[str] = set()
         """The ids of the runs that have been started, and neither ended nor released."""
-        self._may_be_done = LastPassCheck(self.state) if open_ended else lambda trial: False
-        self._scheduler = create_scheduler(self.state)
+        self._last_pass_checks = {
+            index: LastPassCheck(cell)
+            for index, cell in enumerate(self.state.cells)
+            if (open_ended(cell.sweep) if callable(open_ended) else open_ended)
+        }
+        self._scheduler = CellSchedulers(self.state)
         self._allowed: dict[int, tuple[float, float]] = {}
         """For each executing trial, the step that it has been judged up to, and may run up to."""
         self._reprieved: dict[int, tuple[Stop | Pause, float]] = {}
@@ -61,8 +67,8 @@ class BaseStudy:
 
     def prepare_sampler(self) -> None:
         """Load the sampler now, if it will be needed. That can take a second."""
-        if not self.limits.reason:
-            _ = self._proposer
+        if (cell := self.limits.next_cell()) is not None:
+            self._proposers.of(cell)
 
     def allowed_step(self, run: Run) -> float:
         """Return the step at which an executing run must wait for a decision."""
@@ -70,18 +76,33 @@ class BaseStudy:
 
     def propose(self) -> Trial | None:
         """Create the next trial, or return None if the search is over. It is not queued."""
-        if self.limits.reason:
-            return None
-        params = self._proposer.propose(self._free_number())
-        self.limits.space_used_up = params is None
-        return None if params is None else self.add_trial(params)
+        while (cell := self.limits.next_cell()) is not None:
+            if trial := self.propose_in(cell):
+                return trial
+        return None
 
-    def add_trial(self, params: Params, parent: dict[str, Any] | None = None) -> Trial:
+    def propose_in(self, cell: int) -> Trial | None:
+        """Create the next trial of the cell at this index, unless its search is over."""
+        if not self.limits.left_in(cell) or self.limits.seconds_left <= 0:
+            return None
+        if (params := self._proposers.of(cell).propose(self._free_number())) is None:
+            self.limits.closed[cell] = "space"
+            return None
+        return self._create(cell, params, None)
+
+    def add_trial(
+        self, params: Params, parent: dict[str, Any] | None = None, task: str | None = None
+    ) -> Trial:
         """Create a trial, which counts towards the budget. It is not queued."""
+        cell = self.state.sweep.cell_index(params.get("trainable"), task)
+        if "_proposers" in vars(self):
+            self._proposers.exclude(cell, params)
+        return self._create(cell, params, parent)
+
+    def _create(self, cell: int, params: Params, parent: dict[str, Any] | None) -> Trial:
         number = self._free_number()
-        self.log.append(events.TrialCreated(number, params, self.state.search_runs(number), parent))
-        if parent:
-            self._proposer.exclude(params)
+        runs = self.state.cells[cell].search_runs(number)
+        self.log.append(events.TrialCreated(number, params, runs, parent))
         return self.state.by_number[number]
 
     def withdraw(self, trial: Trial) -> None:
@@ -95,7 +116,8 @@ class BaseStudy:
     def enqueue_run(self, run: Run) -> None:
         """Queue a run outside the search, and create it if the log does not have it."""
         if self.state.runs.get(run.id) is not run:
-            self.log.append(events.RunCreated(run.id, run.number, run.phase, run.seed, run.params))
+            named = run.id, run.number, run.phase, run.seed
+            self.log.append(events.RunCreated(*named, run.params, run.task))
         self.queue.append(self.state.runs[run.id])
 
     def revive(self) -> None:
@@ -109,7 +131,7 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        for run in confirm(self.state)[1]:
+        for run in (run for cell in self.state.cells for run in confirm(cell)[1]):
             self.enqueue_run(run)
 
     def start(self, work: Work, host: str) -> float | None:
@@ -198,8 +220,12 @@ class BaseStudy:
         return decisions
 
     @cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self.state, self.width)
+    def _proposers(self) -> CellProposers:
+        return CellProposers(self.state, self.width)
+
+    def _may_be_done(self, trial: Trial) -> bool:
+        check = self._last_pass_checks.get(self.state.cell_index(trial))
+        return bool(check and not trial.tasks_done and check(trial))
 
     def _free_number(self) -> int:
         numbers = itertools.count(self._next_number)
@@ -229,12 +255,13 @@ class BaseStudy:
     def _end_siblings(self, trial: Trial) -> None:
         lost = (run for run in trial.runs if run.state not in ("running", "complete"))
         if trial.state == "running" and (cause := next(lost, None)):
-            reason = f"stopped because the run on seed {cause.seed} {cause.state}"
+            where = f"seed {cause.seed}" + (f" of {cause.task}" if cause.task else "")
+            reason = f"stopped because the run on {where} {cause.state}"
             self._stop_runs(trial, cause.reason if cause.state == "pruned" else reason, trial.step)
 
     def _stop_runs(self, trial: Trial, reason: str | None, step: float) -> None:
         """End the trial's runs as pruned, without the passes that they did beyond `step`."""
-        if runs := runs_of(trial):
+        if runs := [run for run in trial.runs if run.state == "running"]:
             self._decisions.append(Stop(trial, reason or ""))
         for run in runs:
             rows = rows_until(run.history, step, self.sweep.objective)
@@ -262,6 +289,7 @@ class BaseStudy:
             if run.phase != "search"
             else None,
             params=run.params if run.phase == "search" else None,
+            task=run.task,
         )
         self.log.append(event)
         self._note_change(run)

@@ -26,6 +26,8 @@ class LastPassCheck:
             if isinstance(record, Trial) and record.state == "complete" and record.values:
                 self._last_steps.add(record.step)
                 self._best = min(self._best, self._objective.loss(record.values[0]))
+        if self._state.sweep.settings.across_tasks:
+            self._best = -math.inf  # A curve on one task does not compare with pooled scores.
         self._read = len(self._state.ended)
         if trial.step in self._last_steps:
             return True

@@ -1,4 +1,4 @@
-"""Says when the search may start no further trial."""
+"""Says which cell the next trial goes to, and when the search may start no further trial."""
 
 import math
 import time
@@ -9,15 +9,16 @@ from tuner.store import SweepState
 
 
 class SearchLimits:
-    """Watches the budget, the timeout and the target."""
+    """Watches the timeout, and each cell's share of the budget and its target."""
 
     def __init__(self, state: SweepState) -> None:
         self._state = state
         self._earlier_seconds = state.clock
         self._began: float | None = None
         self._checked = state.extended_at
-        self._target_reached = False
-        self.space_used_up = False
+        self._at_target: set[int] = set()
+        self.closed: dict[int, str] = {}
+        """By its index, why a cell gets no more trials: `space` is used up, or `failures`."""
 
     def start_clock(self) -> None:
         """The timeout counts from the first run of a session, and not while workers start."""
@@ -34,20 +35,51 @@ class SearchLimits:
 
     @property
     def trials_left(self) -> float:
-        return max(0, (self._state.budget or math.inf) - len(self._state.by_number))
+        in_cells = sum(map(self.left_in, range(len(self._state.cells))))
+        return min(in_cells, _room(self._state))
 
-    @property
-    def cut_short(self) -> str | None:
-        """`target` or `timeout`, if one of them has been reached."""
-        ended, objectives = self._state.ended, self._state.sweep.objectives
-        for record in ended[self._checked :]:
-            self._target_reached |= isinstance(record, Trial) and reaches_target(objectives, record)
-        self._checked = len(ended)
-        return "target" if self._target_reached else "timeout" if self.seconds_left <= 0 else None
+    def left_in(self, cell: int) -> float:
+        """Return how many more trials the cell at this index may have."""
+        return (
+            0 if self._why_over(cell) else min(_room(self._state.cells[cell]), _room(self._state))
+        )
+
+    def next_cell(self) -> int | None:
+        """Return the index of the open cell with the fewest trials, so that all advance evenly."""
+        cells = self._state.cells
+        with_room = filter(self.left_in, range(len(cells))) if self.seconds_left > 0 else ()
+        return min(with_room, key=lambda index: len(cells[index].by_number), default=None)
+
+    def is_cut_short(self, cell: int) -> bool:
+        """Say whether the timeout or this cell's target has been reached."""
+        return self._reached_target(cell) or self.seconds_left <= 0
 
     @property
     def reason(self) -> str | None:
-        """Why the search is over: `budget`, `space`, `target` or `timeout`. None if it is not."""
-        if not self.trials_left:
+        """Why the search is over, or None if it is not.
+
+        That is `budget`, `space`, `target` or `timeout`, or `cells` if theirs differ.
+        """
+        if not _room(self._state):
             return "budget"
-        return "space" if self.space_used_up else self.cut_short
+        reasons = set(map(self._why_over, range(len(self._state.cells))))
+        if None in reasons:
+            return "timeout" if self.seconds_left <= 0 else None
+        return reasons.pop() if len(reasons) == 1 else "cells"
+
+    def _why_over(self, cell: int) -> str | None:
+        if not _room(self._state.cells[cell]):
+            return "budget"
+        return self.closed.get(cell) or ("target" if self._reached_target(cell) else None)
+
+    def _reached_target(self, cell: int) -> bool:
+        state = self._state
+        for record in state.ended[self._checked :]:
+            if isinstance(record, Trial) and reaches_target(state.sweep.objectives, record):
+                self._at_target.add(state.cell_index(record))
+        self._checked = len(state.ended)
+        return cell in self._at_target
+
+
+def _room(state: SweepState) -> float:
+    return math.inf if state.budget is None else max(0, state.budget - len(state.by_number))

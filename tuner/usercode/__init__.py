@@ -17,7 +17,17 @@ from tuner.usercode.programs import ProgramLearner
 from tuner.usercode.target import Packed, Target
 from tuner.usercode.workspace import Workspace
 
-__all__ = ["Target", "has_own_code", "is_built_in", "modules_named", "resolve", "source_files"]
+__all__ = [
+    "Target",
+    "has_own_code",
+    "is_built_in",
+    "modules_named",
+    "resolve",
+    "side_by_side",
+    "source_files",
+]
+
+side_by_side = Workspace.side_by_side
 
 _imported: dict[tuple[Path, str], list[Path]] = {}
 

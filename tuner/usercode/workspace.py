@@ -1,9 +1,10 @@
 """Where users' Python code runs: its folder, its import path and its own modules."""
 
+import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -24,21 +25,36 @@ class Workspace:
 
     Entries may overlap, one for each live learner. Making a workspace forgets the modules of
     earlier ones, because a worker outlives its sweep and the next may have files of the same names.
+    Entering a workspace brings its modules back, so compared learners may share file names too.
     """
 
     _own_modules: ClassVar[set[str]] = set()
+    _installed: ClassVar[dict[str, ModuleType]] = {}
+    """The `_modules` of the workspace whose modules are in `sys.modules` now."""
+    _by_paths: ClassVar[dict[tuple[str, ...], dict[str, ModuleType]] | None] = None
+
+    @staticmethod
+    @contextlib.contextmanager
+    def side_by_side() -> Iterator[None]:
+        """Let the workspaces made in this block share their modules, if they have the same paths."""
+        Workspace._by_paths = {}
+        try:
+            yield
+        finally:
+            Workspace._by_paths = None
 
     def __init__(self, folder: Path, script: str, more_paths: Sequence[str] = ()) -> None:
         self.folder = folder
         self._script = script
         self._paths = list(dict.fromkeys([*more_paths, str(folder)]))
         self._entries = 0
-        for name in Workspace._own_modules:
-            sys.modules.pop(name, None)
-        Workspace._own_modules = set()
+        shared = {} if Workspace._by_paths is None else Workspace._by_paths
+        self._modules = shared.setdefault(tuple(self._paths), {})
+        self._install_modules()
         importlib.invalidate_caches()
 
     def __enter__(self) -> Self:
+        self._install_modules()
         if self._entries == 0:
             # A descriptor, because a worker's own folder may have been deleted under it.
             self._outer_folder = os.open(".", os.O_RDONLY)
@@ -91,6 +107,13 @@ class Workspace:
         """The files of the user's own modules that are loaded."""
         names = (getattr(sys.modules.get(name), "__file__", None) for name in self._own_modules)
         return sorted(Path(name) for name in names if name)
+
+    def _install_modules(self) -> None:
+        if Workspace._installed is not self._modules:
+            for name in Workspace._own_modules & sys.modules.keys():
+                Workspace._installed[name] = sys.modules.pop(name)
+            sys.modules.update(self._modules)
+            Workspace._installed, Workspace._own_modules = self._modules, set(self._modules)
 
     def _is_own(self, entry: str) -> bool:
         return entry in self._paths or not (entry in self._outer_paths or is_installed(entry))

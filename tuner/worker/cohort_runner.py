@@ -31,7 +31,7 @@ class CohortRunner:
         """A call into the learner is under way, which may be interrupted."""
         self.can_save = False
         self._context, self._setup, self._spec = context, context.setup, spec
-        self._target = context.setup.targets[0]
+        self._target = context.setup.target(runs[0].order.learner)
         self._cohort: Cohort | None = None
         self._saved_at = time.monotonic()
 
@@ -130,7 +130,8 @@ class CohortRunner:
                 stack.enter_context(building_for(run_context))
             members, context = [run.params for run in self.runs], self._context
             stack.enter_context(self._learner_at_work())
-            self._cohort = self._spec.build(members, context.data, first.order.seed, context.device)
+            data = context.data[first.order.learner, first.order.task]
+            self._cohort = self._spec.build(members, data, first.order.seed, context.device)
         self.can_save = lifecycle.can_save(self._cohort)
 
     def _close(self) -> None:

@@ -1,10 +1,9 @@
 """What all the runs of one worker share."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from tuner.worker.files import SharedFiles
-from tuner.worker.messages import Report, WorkerSetup
+from tuner.worker.messages import Datasets, Report, WorkerSetup
 from tuner.worker.time_limit import TimeLimit
 
 
@@ -14,7 +13,7 @@ class WorkerContext:
     files: SharedFiles
     device: str
     time_limit: TimeLimit | None
-    data: Any = None
+    data: Datasets = field(default_factory=dict)
     kept_losses: list[float] = field(default_factory=list)
     """The best losses so far, as far as this worker knows. Worse weights are not worth writing."""
     reports: list[Report] = field(default_factory=list)

@@ -60,15 +60,17 @@ class Executor:
 
     def import_code(self) -> None:
         """Import the learners, so that no trial's time pays for it. Errors wait for their runs."""
-        for index in range(len(self._setup.targets)):
-            with contextlib.suppress(Exception, SystemExit):
-                self._spec(index)
+        with usercode.side_by_side():
+            for index in range(len(self._setup.targets)):
+                with contextlib.suppress(Exception, SystemExit):
+                    self._spec(index)
 
     def handle(self, orders: Iterable[Order]) -> None:
         """Note the orders. `advance` carries them out."""
         for order in orders:
             if isinstance(order, messages.Assign):
-                rules, resumable = self._setup.rules, self._setup.targets[0].resumable
+                target = self._setup.target(order.runs[0].learner)
+                rules, resumable = self._setup.rules_for(target), target.resumable
                 runs = [ActiveRun(one, rules, resumable=resumable) for one in order.runs]
                 self._runs.update((run.id, run) for run in runs)
                 self._assigned.append((order, runs))
@@ -141,7 +143,6 @@ class Executor:
     def _group(self, order: messages.Assign, runs: Sequence[ActiveRun]) -> None:
         self.context.kept_losses = list(order.kept_losses)
         self._time_up_at = time.monotonic() + order.seconds_left
-        names = [target.trainable for target in self._setup.targets]
         groups: dict[Hashable, tuple[Spec, list[ActiveRun]]] = {}
         siblings: dict[Hashable, list[ActiveRun]] = defaultdict(list)
         for run in runs:
@@ -149,14 +150,15 @@ class Executor:
             run.siblings = siblings[trial]
             run.siblings.append(run)
             try:
-                spec = self._spec(names.index(run.params.pop("trainable")) if names[1:] else 0)
-                run.max_passes = self._setup.passes or spec.default_passes(run.params) or math.inf
+                spec = self._spec(self._setup.labels.index(run.order.learner))
+                passes = self._setup.passes[run.order.task]
+                run.max_passes = passes or spec.default_passes(run.params) or math.inf
                 alone = spec.cohort_size is None or run.order.trained
                 key = trial if alone else _cohort_key(spec, run)
             except (Exception, SystemExit) as error:
                 self.context.reports.append(Finished(run.id, self._outcome(error, run)))
             else:
-                groups.setdefault(key, (spec, []))[1].append(run)
+                groups.setdefault((key, run.order.task), (spec, []))[1].append(run)
         self._waiting += groups.values()
 
     def _begin(self, spec: Spec, runs: list[ActiveRun]) -> None:

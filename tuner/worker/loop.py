@@ -75,7 +75,7 @@ class WorkerLoop:
         """Serve the driver until it says `Shutdown`."""
         executor, outbox = self._executor, self._outbox
         # A resumable script saves itself as it goes, and the log should not lag behind its files.
-        batched = not self._setup.targets[0].resumable
+        batched = not any(target.resumable for target in self._setup.targets)
         with threads_capped(cpus), contextlib.closing(executor):
             signal.signal(signal.SIGUSR2, self._interrupt)
             for work in (self._receive, self._tick):

@@ -4,7 +4,7 @@ Runs are named by their ids, and files by their paths inside the sweep's folder.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,9 @@ from tuner.metrics.tracker import Outcome, TrackingRules
 from tuner.records import Row
 from tuner.usercode import Target, is_built_in
 
+Datasets = Mapping[tuple[str | None, str | None], Any]
+"""What each learner is built with on each task, by their names. Either may be None."""
+
 
 @dataclass(frozen=True)
 class WorkerSetup:
@@ -21,8 +24,12 @@ class WorkerSetup:
 
     name: str
     targets: Sequence[Target]
+    labels: Sequence[str | None]
+    """The label of each target."""
     rules: TrackingRules
-    passes: int | None
+    """The rules for the user's own code."""
+    passes: Mapping[str | None, int | None]
+    """By task."""
     first_seed: int
     trial_timeout: float | None
     checkpoint_every: float
@@ -38,8 +45,9 @@ class WorkerSetup:
         return cls(
             sweep.name,
             sweep.targets,
-            TrackingRules.of(sweep, built_in=is_built_in(sweep.targets[0])),
-            settings.passes,
+            sweep.labels or [None],
+            TrackingRules.of(sweep, built_in=False),
+            {task.name: task.passes for task in sweep.tasks},
             settings.seed,
             settings.trial_timeout,
             settings.checkpoint_every if saves else math.inf,
@@ -47,6 +55,13 @@ class WorkerSetup:
             folder,
             staging,
         )
+
+    def target(self, learner: str | None) -> Target:
+        return self.targets[self.labels.index(learner)]
+
+    def rules_for(self, target: Target) -> TrackingRules:
+        """A built-in's first value is finite unless it has diverged, so it gets no grace."""
+        return replace(self.rules, grace=0) if is_built_in(target) else self.rules
 
     def with_targets(self, targets: Sequence[Target]) -> "WorkerSetup":
         return replace(self, targets=targets)
@@ -71,11 +86,14 @@ class RunOrder:
     optional: bool = False
     """The run is new, so the worker may hand it back once the sweep's time is up."""
     after_crash: bool = False
+    learner: str | None = None
+    task: str | None = None
 
 
 @dataclass(frozen=True)
 class Assign:
     runs: Sequence[RunOrder]
+    """They all have the same learner."""
     kept_losses: Sequence[float] = ()
     """The losses of the trials whose weights are kept. Weights are good if they beat one."""
     seconds_left: float = math.inf

@@ -14,6 +14,7 @@ from tuner.config.settings import values_of
 from tuner.records import Trial
 from tuner.search.distributions import distribution, quiet
 from tuner.store import SweepState
+from tuner.store.task_scores import values_so_far
 
 _MAX_RANDOM_STARTS = 10
 _TRIES = 2
@@ -66,7 +67,10 @@ class OptunaSampler:
         self._ended = len(state.ended)
         for number, trial in state.unfinished.items():
             if trial.paused and number not in self._told:
-                self._finish(trial, values_of(self._sweep.objectives, trial.history), replaying)
+                values = values_of(self._sweep.objectives, trial.history)
+                if self._sweep.settings.across_tasks:
+                    values = values_so_far(state, trial)
+                self._finish(trial, values, replaying)
         for number in self._running.keys() - state.unfinished.keys():
             self._study.tell(self._running.pop(number), state=TrialState.FAIL)
         for number, trial in state.unfinished.items():

@@ -23,11 +23,12 @@ class RandomSampler:
 
     def __init__(self, state: SweepState, width: int) -> None:
         self._space, self._seed = state.sweep.space, state.sweep.settings.seed
+        self._draw_index = state.draw_index
         self._countable = self._space.countable
         self._points = self._space.grid()
 
     def propose(self, number: int) -> Iterator[Params]:
-        rng = random.Random(f"{self._seed}/{number}")
+        rng = random.Random(f"{self._seed}/{self._draw_index(number)}")
         for _ in range(_DRAWS_IN_A_COUNTABLE_SPACE if self._countable else _DRAWS):
             yield self._space.draw(rng)
         # Few points are left, so they are listed. `yield from` would close the grid for good.

@@ -34,7 +34,8 @@ class TpeSampler(OptunaSampler):
         return samplers.TPESampler(seed=seed, n_startup_trials=self._random_starts, **self._options)
 
     def _ask(self, number: int, attempt: int) -> optuna.Trial:
-        seed = random.Random(f"{self._sweep.settings.seed}/tpe/{number}/{attempt}").getrandbits(32)
+        index = self._state.draw_index(number)
+        seed = random.Random(f"{self._sweep.settings.seed}/tpe/{index}/{attempt}").getrandbits(32)
         self._study.sampler = self._sampler(seed)
         return self._study.ask()
 

@@ -1,0 +1,93 @@
+"""Reads a `trainable` that lists or labels several learners."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trainables.errors import hint
+from tuner.config.document import Document
+from tuner.config.settings import Settings, read_settings
+from tuner.usercode import Target, modules_named
+
+_CODE_KEYS = ("trainable", "program", "command")
+OWN_KEYS = (*_CODE_KEYS, "workdir", "inputs", "isolate", "resumable")
+"""The keys that a labelled learner may set for itself, beside `parameters`."""
+
+
+def entries_of(trainable: Any) -> dict[str, dict[str, Any]]:
+    """Return each learner's own keys by its label. A sweep of a single learner has none."""
+    if isinstance(trainable, list):
+        return {getattr(one, "__name__", str(one)): {"trainable": one} for one in trainable}
+    labelled = trainable if isinstance(trainable, dict) else {}
+    return {k: v if isinstance(v, dict) else {"trainable": v} for k, v in labelled.items()}
+
+
+def settings_of(settings: Settings, given: Any = None) -> list[Settings]:
+    """Return the settings as each learner sees them. `given` replaces `trainable`."""
+    trainable = given or settings.trainable
+    entries = entries_of(trainable).values() or [{"trainable": trainable}]
+    each = []
+    for entry in entries:
+        own = {key: entry[key] for key in OWN_KEYS if entry.get(key) is not None}
+        checked = Settings.model_validate(own)
+        update = {"trainable": None} | {key: getattr(checked, key) for key in own}
+        each.append(settings.model_copy(update=update))
+    return each
+
+
+def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Target]:
+    """Return what the sweep runs: one target, or one for each learner that it compares."""
+    objectives = settings.metrics or ([settings.metric] if settings.metric else [])
+    tasks = [[task.data, task.parameters] for task in (settings.tasks or {}).values()]
+    parameters = [entry.get("parameters") for entry in entries_of(settings.trainable).values()]
+    modules = modules_named([settings.parameters, settings.data, tasks, parameters], folder)
+    return [
+        Target(
+            folder,
+            own.trainable,
+            own.program,
+            tuple(own.command) if own.command else None,
+            tuple(objective.name for objective in objectives if objective.name),
+            step=objectives[0].step if objectives else None,
+            in_trial_dir=own.workdir == "trial",
+            inputs=tuple(own.inputs or ()),
+            isolate=own.isolate,
+            resumable=own.resumable,
+            modules=modules,
+        )
+        for own in settings_of(settings, given)
+    ]
+
+
+def check_learners(document: Document, trainable: Any) -> None:
+    """Raise the first mistake in the shape of `trainable`."""
+    entries = entries_of(trainable)
+    if not entries:
+        _check_name(document, trainable)
+    elif len(entries) < len(trainable):
+        raise document.error(("trainable",), "lists a learner twice.")
+    for label, entry in entries.items():
+        section = document.section(("trainable", label), entry)
+        for key in sorted(entry.keys() - {*OWN_KEYS, "parameters"}):
+            raise section.error((key,), f"unknown key. {hint(key, [*OWN_KEYS, 'parameters'])}")
+        own = read_settings(section)
+        if (own.trainable is None) == (not (own.program or own.command)):
+            raise section.error((), "needs either `trainable`, or a `program` or `command`.")
+        _check_name(document, own.trainable, label)
+
+
+def with_import_names(trainable: Any) -> Any:
+    """Return `trainable` with each function or class named as a later process could find it."""
+    if isinstance(trainable, list) and any(map(callable, trainable)):
+        trainable = {label: entry["trainable"] for label, entry in entries_of(trainable).items()}
+    if isinstance(trainable, Mapping):
+        return {key: with_import_names(value) for key, value in trainable.items()}
+    if trainable is None or isinstance(trainable, str | list | int | float):
+        return trainable
+    name = getattr(trainable, "__qualname__", type(trainable).__name__)
+    return f"{getattr(trainable, '__module__', '__main__')}:{name}"
+
+
+def _check_name(document: Document, name: Any, *label: str) -> None:
+    if not (name is None or isinstance(name, str) or callable(name)):
+        raise document.error(("trainable", *label), "must be a name such as svrg or train.py:fit.")
