@@ -1,0 +1,1 @@
+"""Compares tuned learners across tasks: the table, its statistics and its reasons for doubt."""

@@ -1,0 +1,128 @@
+"""What the table says of one learner on one task."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from tuner import usercode
+from tuner.config.tasks import Task
+from tuner.records import Run
+from tuner.result import Result
+from tuner.search.confirmation import Estimate, differ_by_seed, estimate_of, is_lost
+
+Mark = Literal["best", "tied", "untested", "worse"]
+
+
+@dataclass(eq=False)
+class Entry:
+    learner: str
+    task: Task
+    cell: Result
+    log: bool = False
+    """Its task's means are geometric."""
+    mark: Mark | None = None
+    """How it stands to the best learner on its task. It is None if it has no mean."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.cell.confirmation is not None
+
+    @cached_property
+    def runs(self) -> Sequence[Run]:
+        """The winner's runs on this task: those on further fresh seeds, or else the search's."""
+        confirmation, best = self.cell.confirmation, self.cell.best
+        runs = [*confirmation.final.runs, *confirmation.held_out] if confirmation else None
+        return [run for run in runs or (best.runs if best else ()) if run.task == self.task.name]
+
+    @property
+    def lost(self) -> list[Run]:
+        return list(filter(is_lost, self.runs))
+
+    @cached_property
+    def values(self) -> list[float]:
+        return [run.values[0] for run in self.runs if run.values and not is_lost(run)]
+
+    @property
+    def has_mean(self) -> bool:
+        """A mean of the seeds that survived would flatter the learner, so it is not given."""
+        return bool(self.runs) and not self.lost
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether its seeds show how much it varies. Code that ignores its seed hides that."""
+        built_in = usercode.is_built_in(self.cell.sweep.targets[0])
+        return self.confirmed and self.has_mean and (built_in or differ_by_seed(self.runs))
+
+    @property
+    def estimate(self) -> Estimate | None:
+        if not self.has_mean:
+            return None
+        if self.confirmed and differ_by_seed(self.runs):
+            return estimate_of(self.values, self.log)
+        if self.confirmed or self.cell.sweep.settings.across_tasks or not self.cell.best:
+            return Estimate(statistics.mean(self.values), None, None)
+        return Estimate((self.cell.best.values or self.values)[0], None, None)
+
+    @property
+    def problem(self) -> str | None:
+        """Why it has no mean, in a few words."""
+        if lost := self.lost:
+            how = " or ".join(sorted({run.state for run in lost}))
+            return f"{how} on {len(lost)} of {len(self.runs)} seeds"
+        if self.runs:
+            return None
+        states = Counter(trial.state for trial in self.cell.records)
+        if self.cell.best or states["running"] or not states:
+            return "not run yet" if self.cell.status != "finished" else "no trials"
+        return f"all {states.total()} trials {' or '.join(sorted(states))}"
+
+    @property
+    def cause(self) -> str | None:
+        """The problem, with the commonest reason that its runs gave."""
+        if not self.problem:
+            return None
+        records = self.lost or [t for t in self.cell.records if t.state in ("failed", "diverged")]
+        reasons = Counter(one.reason.partition("\n")[0] for one in records if one.reason)
+        return ": ".join([self.problem, *(reason for reason, _ in reasons.most_common(1))])
+
+    @property
+    def trials(self) -> int:
+        return sum(trial.state != "running" for trial in self.cell.records)
+
+    @property
+    def passes(self) -> float:
+        """The passes that the search spent on this task, over all its trials and seeds."""
+        runs = (run for trial in self.cell.records for run in trial.runs)
+        return round(sum(run.passes for run in runs if run.task == self.task.name), 6)
+
+    def record(self) -> dict[str, Any]:
+        best, estimate = self.cell.best, self.estimate
+        return {
+            "learner": self.learner,
+            "task": self.task.name,
+            "trials": self.trials,
+            "passes": self.passes,
+            "params": best and self.cell.sweep.learner_params(best.params, self.task.name),
+            **{name: estimate and getattr(estimate, name) for name in ("mean", "low", "high")},
+        }
+
+
+def entries_of(results: Sequence[Result]) -> Iterator[Entry]:
+    """Yield the entries of these sweeps. Where two name the same cell, folders tell them apart."""
+    cells = [(result, cell) for result in results for cell in result.cells]
+    seen = Counter((_label(cell), task.name) for _, cell in cells for task in cell.sweep.tasks)
+    ambiguous = {label for (label, _), count in seen.items() if count > 1}
+    for result, cell in cells:
+        label = _label(cell)
+        label += f" ({result.stored.folder})" * (label in ambiguous)
+        yield from (Entry(label, task, cell) for task in cell.sweep.tasks)
+
+
+def _label(cell: Result) -> str:
+    settings = cell.sweep.settings
+    program = settings.program and Path(settings.program).name
+    return str(cell.sweep.learner or settings.trainable or program or cell.sweep.name)

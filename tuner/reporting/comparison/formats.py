@@ -1,0 +1,195 @@
+"""A comparison as text, Markdown, LaTeX, CSV, JSON or a frame."""
+
+import csv
+import io
+import json
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tuner.reporting import summary, tables
+from tuner.reporting.charts.sensitivity import latex_text, markdown_text
+from tuner.reporting.charts.words import number
+from tuner.reporting.comparison.doubts import title
+from tuner.reporting.comparison.entries import Entry
+from tuner.reporting.comparison.model import Comparison
+from tuner.search.confirmation import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SIGNS = {"best": "*", "tied": "=", "untested": "?"}
+_MOST_DIGITS = 7
+
+
+@dataclass(frozen=True)
+class Field:
+    text: str
+    interval: str = ""
+    sign: str = ""
+
+    @property
+    def bold(self) -> bool:
+        return self.sign in ("*", "=")
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.text, self.interval, self.sign]))
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Field]]
+    notes: Sequence[str]
+
+
+def grids(comparison: Comparison) -> list[Grid]:
+    """Return the table of learners by tasks, and then the one over all tasks if there is one."""
+    return [_by_task(comparison), *([_over_tasks(comparison)] if comparison.standings else [])]
+
+
+def render(comparison: Comparison, form: str) -> str:
+    """`form` is table, json, csv, markdown or latex."""
+    if form == "json":
+        records = (e.record() | ({"cause": e.cause} if e.cause else {}) for e in comparison.entries)
+        return "[" + ",\n ".join(map(json.dumps, records)) + "]\n"
+    if form == "csv":
+        text, rows = io.StringIO(), _rows(comparison)
+        lines = [rows[0], *(map(tables.as_text, row.values()) for row in rows)]
+        csv.writer(text, lineterminator="\n").writerows(lines)
+        return text.getvalue()
+    write = {"table": _text, "markdown": _markdown, "latex": _latex}[form]
+    return "\n".join(map(write, grids(comparison)))
+
+
+def frame(comparison: Comparison) -> "pd.DataFrame":
+    import pandas as pd
+
+    table = pd.DataFrame(_rows(comparison)).astype(dict.fromkeys(("mean", "low", "high"), float))
+    table.attrs["warnings"] = comparison.warnings
+    table.attrs["over_tasks"] = [
+        {
+            "learner": one.learner,
+            "iqm": vars(one.iqm),
+            "beats": {name: vars(chance) for name, chance in one.beats.items()},
+            "scores": dict(zip(comparison.common_tasks, (s.tolist() for s in one.scores), strict=True)),
+            "lost": one.lost,
+        }
+        for one in comparison.standings
+    ]
+    return table
+
+
+def _rows(comparison: Comparison) -> list[dict[str, Any]]:
+    return [{**e.record(), "mark": e.mark, "cause": e.cause} for e in comparison.entries]
+
+
+def _by_task(comparison: Comparison) -> Grid:
+    entries, columns = comparison.entries, comparison.columns
+    held_out = {entry.task.name for entry in entries if entry.task.holdout}
+    header = [
+        f"{task or comparison.objective.name}{' (held out)' * (task in held_out)}" for task in columns
+    ]
+    digits = {task: _digits(list(column.values())) for task, column in columns.items()}
+
+    def field(entry: Entry | None) -> Field:
+        if entry is None or entry.estimate is None:
+            return Field(entry.problem or "" if entry else "")
+        sign = _SIGNS.get(entry.mark or "", "") if len(columns[entry.task.name]) > 1 else ""
+        return _field(entry.estimate, lambda value: number(value, digits[entry.task.name]), sign)
+
+    rows = [
+        [Field(learner), *(field(column.get(learner)) for column in columns.values())]
+        for learner in comparison.learners
+    ]
+    notes = [f"Each learner is tuned for the {summary.goal(comparison.objective)}"]
+    notes[0] += f", with {_span([entry.trials for entry in entries])} trials a cell."
+    if seeds := [len(entry.runs) for entry in entries if entry.confirmed]:
+        logs = {entry.log for entry in entries}
+        kind = "Mean" if logs == {False} else "Geometric mean"
+        kind += " (arithmetic on a task with a value of zero or less)" * (len(logs) > 1)
+        notes.append(f"{kind} of its winner on {_span(seeds)} fresh seeds, with a 95% interval.")
+    signs = {one.sign for row in rows for one in row}
+    tests = f"t-tests at 5%, with Holm's correction for {comparison.tests} comparisons"
+    notes += ["* is the best."] * ("*" in signs)
+    notes += [f"= cannot be told apart from it ({tests})."] * bool(comparison.tests)
+    notes += ["? could not be tested against it."] * ("?" in signs)
+    notes += [f"{title(e)}: {e.cause}." for e in entries if e.cause != e.problem]
+    return Grid(["learner", *header], rows, notes)
+
+
+def _over_tasks(comparison: Comparison) -> Grid:
+    standings, write = comparison.standings, "{:.3f}".format
+    leader = standings[0]
+    rows = [
+        [
+            Field(one.learner),
+            _field(one.iqm, write),
+            Field("") if one is leader else _field(leader.beats[one.learner], "{:.2f}".format),
+            Field(f"{one.lost} of {sum(map(len, one.scores))}"),
+        ]
+        for one in standings
+    ]
+    notes = [
+        f"Over {len(comparison.common_tasks)} tasks, on scores from 0 for a poor value to 1 for the "
+        "best. IQM is the interquartile mean. The 95% intervals come from a stratified bootstrap, "
+        "and are not corrected for their number. A run that diverged or failed has the lowest score."
+    ]
+    return Grid(["learner", "IQM", f"P({leader.learner} is better)", "runs lost"], rows, notes)
+
+
+def _field(estimate: Estimate, write: Callable[[float], str], sign: str = "") -> Field:
+    ends = [write(end) for end in (estimate.low, estimate.high) if end is not None]
+    return Field(write(estimate.mean), f"[{', '.join(ends)}]" if ends else "", sign)
+
+
+def _digits(entries: Sequence[Entry]) -> int:
+    """Use enough digits that a learner which is worse does not read the same as the best."""
+    means = [(entry.mark, entry.estimate.mean) for entry in entries if entry.estimate]
+    best = [mean for mark, mean in means if mark == "best"]
+    worse = [mean for mark, mean in means if mark == "worse"]
+    enough = (
+        digits
+        for digits in range(3, _MOST_DIGITS)
+        if all(number(one, digits) != number(other, digits) for one in best for other in worse)
+    )
+    return next(enough, _MOST_DIGITS)
+
+
+def _span(counts: Sequence[int]) -> str:
+    return " to ".join(map(str, sorted({min(counts), max(counts)})))
+
+
+def _text(grid: Grid) -> str:
+    table = tables.text_table(grid.header, [list(map(str, row)) for row in grid.rows])
+    notes = (textwrap.fill(tables.printable(note), 100) for note in grid.notes)
+    return "\n".join([table, "", *notes, ""])
+
+
+def _markdown(grid: Grid) -> str:
+    def write(field: Field) -> str:
+        text = f"**{field.text}**" if field.bold else markdown_text(field.text)
+        return " ".join(filter(None, [text, field.interval, markdown_text(field.sign)]))
+
+    lines = [map(markdown_text, grid.header), ["---"] * len(grid.header)]
+    lines += [map(write, row) for row in grid.rows]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{table}\n{markdown_text(' '.join(grid.notes))}\n"
+
+
+def _latex(grid: Grid) -> str:
+    def write(field: Field) -> str:
+        text = rf"\textbf{{{field.text}}}" if field.bold else latex_text(field.text)
+        text += f"$^{{{field.sign}}}$" * bool(field.sign)
+        return text + rf" {{\scriptsize {field.interval}}}" * bool(field.interval)
+
+    header = " & ".join(map(latex_text, grid.header))
+    # The braces keep a label that starts with [ or * from being read as an option of \\.
+    rows = ["{}" + " & ".join(map(write, row)) + r" \\" for row in grid.rows]
+    lines = [
+        *(r"\begin{table}", r"\centering", rf"\caption{{{latex_text(' '.join(grid.notes))}}}"),
+        *(rf"\begin{{tabular}}{{{'l' * len(grid.header)}}}", r"\toprule", rf"{header} \\"),
+        *(r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""),
+    ]
+    return "\n".join(lines)

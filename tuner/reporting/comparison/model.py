@@ -1,0 +1,153 @@
+"""Learners by tasks: who is best on each, and how they stand over all of them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tuner.errors import InputError
+from tuner.reporting.comparison import statistics
+from tuner.reporting.comparison.doubts import doubts
+from tuner.reporting.comparison.entries import Entry, entries_of
+from tuner.result import Result
+from tuner.search.confirmation import Estimate, is_lost
+from tuner.store.task_scores import Scale, fit_scales
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One learner over all tasks, on normalised scores."""
+
+    learner: str
+    scores: statistics.Scores
+    lost: int
+    """How many of its scores stand for a run that diverged or failed, or for a bad cell."""
+    iqm: Estimate
+    beats: dict[str, Estimate]
+    """By learner, the probability that a run of this one is better on a task drawn at random."""
+
+
+class Comparison:
+    def __init__(self, results: Sequence[Result]) -> None:
+        """Raises `InputError` unless the sweeps all optimise the same metric."""
+        self.results, self.objective = results, results[0].sweep.objective
+        for result in results:
+            own, first = result.sweep.objective, self.objective
+            if not own.name:
+                raise InputError(f"{result.stored.folder} has no `metric` to compare by.")
+            if (own.name, own.goal) != (first.name, first.goal):
+                raise InputError(
+                    f"These sweeps cannot be compared: {results[0].stored.folder} is to "
+                    f"{first.goal} {first.name}, and {result.stored.folder} to {own.goal} {own.name}."
+                )
+        self.entries = list(entries_of(results))
+        self.learners = list(dict.fromkeys(entry.learner for entry in self.entries))
+        self.columns: dict[str | None, dict[str, Entry]] = {}
+        """The entries by task and learner."""
+        for entry in self.entries:
+            self.columns.setdefault(entry.task.name, {})[entry.learner] = entry
+        log = any(result.sweep.objective.log for result in results)
+        for column in self.columns.values():
+            positive = all(value > 0 for entry in column.values() for value in entry.values)
+            for entry in column.values():
+                entry.log = log and positive
+        self.tests = self._mark()
+        """The number of pairs that were tested."""
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Reasons not to trust the table."""
+        return list(dict.fromkeys(doubts(self.results, self.columns)))
+
+    @cached_property
+    def common_tasks(self) -> list[str | None]:
+        return [task for task, own in self.columns.items() if len(own) == len(self.learners)]
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """Best first. Empty unless there are several learners and tasks, and all is confirmed."""
+        entries = [entry for task in self.common_tasks for entry in self.columns[task].values()]
+        pending = any(e.cell.status != "finished" or e.cell.best for e in entries if not e.confirmed)
+        if pending or not (self.common_tasks[1:] and self.learners[1:]):
+            return []
+        if not (seeds := max(len(entry.runs) for entry in entries)):
+            return []
+        scores = {name: self._scores(name, seeds) for name in self.learners}
+
+        def estimate(statistic: statistics.Statistic, *names: str) -> Estimate:
+            samples = [scores[name] for name in names]
+            value = float(statistic(*samples))
+            if any(e.has_mean and not e.is_testable for e in entries if e.learner in names):
+                return Estimate(value, None, None)
+            return Estimate(value, *map(float, statistics.bootstrap_interval(statistic, *samples)))
+
+        beats: dict[str, dict[str, Estimate]] = {name: {} for name in self.learners}
+        for one, other in itertools.combinations(self.learners, 2):
+            beats[one][other] = found = estimate(statistics.probability_of_improvement, one, other)
+            ends = (None if end is None else 1 - end for end in (found.high, found.low))
+            beats[other][one] = Estimate(1 - found.mean, *ends)
+        standings = [
+            Standing(
+                name,
+                scores[name],
+                sum(len(e.lost) if e.runs else seeds for e in entries if e.learner == name),
+                estimate(statistics.interquartile_mean, name),
+                beats[name],
+            )
+            for name in self.learners
+        ]
+        return sorted(standings, key=lambda standing: -standing.iqm.mean)
+
+    @cached_property
+    def scales(self) -> dict[str | None, Scale]:
+        """A task that no search ran on gets its scale from the winners' own values."""
+        scales = fit_scales(cell for result in self.results for cell in result.stored.cells)
+        for task, column in self.columns.items():
+            values = [value for entry in column.values() for value in entry.values]
+            starts = [r.initial for e in column.values() for r in e.runs if r.initial is not None]
+            if task not in scales and values:
+                scales[task] = Scale.fit(self.objective, starts, values + starts)
+        return scales
+
+    def _scores(self, learner: str, seeds: int) -> statistics.Scores:
+        """A lost run scores 0, or as low as the task's worst run if that is lower."""
+        scores = []
+        for task in self.common_tasks:
+            column, scale = self.columns[task], self.scales.get(task, Scale(0, 1, log=False))
+            lowest = min([0, *(scale.score(v) for entry in column.values() for v in entry.values)])
+            runs = column[learner].runs
+            own = [lowest if is_lost(run) else scale.score((run.values or [])[0]) for run in runs]
+            scores.append(np.array(own or [lowest] * seeds, float))
+        return scores
+
+    def _mark(self) -> int:
+        """The best is picked from the data, so every pair in the table counts as a comparison."""
+        pairs = [
+            pair
+            for column in self.columns.values()
+            for pair in itertools.combinations([e for e in column.values() if e.is_testable], 2)
+        ]
+        adjusted = statistics.holm([_p_value(*pair) for pair in pairs])
+        p_values = dict(zip(map(frozenset, pairs), adjusted, strict=True))
+        for column in self.columns.values():
+            losses = {e: self.objective.loss(e.estimate.mean) for e in column.values() if e.estimate}
+            best = min(losses, key=losses.__getitem__, default=None)
+            for entry in losses:
+                if entry is best:
+                    entry.mark = "best"
+                elif (p_value := p_values.get(frozenset((entry, best or entry)))) is None:
+                    entry.mark = "untested"
+                else:
+                    entry.mark = "worse" if p_value < LEVEL else "tied"
+        return len(pairs)
+
+
+def _p_value(one: Entry, other: Entry) -> float:
+    paired = [run.seed for run in one.runs] == [run.seed for run in other.runs]
+    first, second = ([math.log(v) if e.log else v for v in e.values] for e in (one, other))
+    return statistics.p_value(first, second, paired=paired)
