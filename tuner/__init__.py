@@ -9,7 +9,7 @@ from tuner.version import __version__ as __version__
 
 TYPE_CHECKING = False  # importing `typing` would triple the time
 if TYPE_CHECKING:
-    from tuner.api import load, resume, run, sweep
+    from tuner.api import compare, load, resume, run, sweep
     from tuner.errors import InputError, Interrupted, TunerError
     from tuner.records import Run, Trial
     from tuner.report_line import report
@@ -24,6 +24,7 @@ __all__ = [
     "Study",
     "Trial",
     "TunerError",
+    "compare",
     "load",
     "report",
     "resume",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("load", "resume", "run", "sweep"), "api"),
+    **dict.fromkeys(("compare", "load", "resume", "run", "sweep"), "api"),
     **dict.fromkeys(("InputError", "Interrupted", "TunerError"), "errors"),
     "Result": "result",
     "Study": "study.ask_tell",

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ from tuner.result import Result
 from tuner.store import events
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tuner.driver.session import EngineOptions
 
 Source = config.Source | Callable[..., Any]
@@ -62,7 +65,7 @@ def resume(
     address: str | None = None,
     dashboard: bool = True,
     progress: bool = True,
-    trainable: Callable[..., Any] | None = None,
+    trainable: Callable[..., Any] | Mapping[str, Any] | None = None,
 ) -> Result:
     """Finish a sweep, or extend it to `trials` in all. Give a notebook's function again.
 
@@ -90,6 +93,8 @@ def resume(
                 "its runs. Give it to tuner.Study as `out` again."
             )
         plan = config.load(source, name=f"{state.folder}/sweep.yaml")
+        if plan.labels != state.sweep.labels:
+            raise InputError(f"trainable: give it as before, with the labels {state.sweep.labels}.")
         inputs = SweepInputs.for_workers(plan, display.note)
         for warning in provenance.check_unchanged(state.provenance, plan, inputs.data_paths):
             display.note(warning)
@@ -116,6 +121,21 @@ def run_with_sweep(source: Source, overrides: Mapping[str, Any]) -> tuple[Trial,
 def load(directory: Directory = None) -> Result:
     """Return a sweep's result, finished or not: by its folder, by its name, or else the latest."""
     return Result(store.read(store.find(directory)))
+
+
+def compare(*sweeps: Directory | Result) -> "pd.DataFrame":
+    """Return the table of `tuner compare`, with a row for each learner on each task.
+
+    Its `attrs` have the measures `over_tasks`, and the `warnings`, which are also issued.
+    """
+    from tuner.reporting.comparison.formats import frame
+    from tuner.reporting.comparison.model import Comparison
+
+    results = [one if isinstance(one, Result) else load(one) for one in sweeps or [None]]
+    table = frame(Comparison(results))
+    for warning in table.attrs["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    return table
 
 
 def planned(source: Source, overrides: Mapping[str, Any], display: Observer) -> config.Sweep:

@@ -79,7 +79,7 @@ class Trial(Record):
     """One configuration. Its values and history are the means over its `runs`."""
 
     runs: list[Run] = field(default_factory=list, repr=False, compare=False)
-    """Its runs in the search, one for each seed and task. Those that confirm it are not among them."""
+    """Its runs in the search, one for each seed and task, without those that confirm it."""
     step: float = field(default=0, repr=False, compare=False)
     """How far all its runs have come, in passes or on the axis that `metric.step` names."""
     curve: Curve = field(default_factory=Curve, repr=False, compare=False)

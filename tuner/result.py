@@ -7,9 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trainables.errors import hint
 from tuner.config import Sweep
+from tuner.errors import InputError
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
+from tuner.search.schedulers.task_race import dropped_too_soon
 from tuner.store import SweepState
 
 if TYPE_CHECKING:
@@ -51,14 +54,70 @@ class Result:
         return {state: counted[state] for state in STATES}
 
     @cached_property
+    def cells(self) -> list["Result"]:
+        """The result of each learner on each task. An ordinary sweep's is this one."""
+        return list(map(Result, self.stored.cells)) if self.sweep.compares else [self]
+
+    def cell(self, learner: str | None = None, task: str | None = None) -> "Result":
+        """Return the result of this learner on this task. Without a learner, the leading one's."""
+        tasks = [cell.sweep.task for cell in self.cells if cell.sweep.task]
+        for kind, name, known in (("learner", learner, self.sweep.labels), ("task", task, tasks)):
+            if name is not None and name not in known:
+                advice = (
+                    hint(name, dict.fromkeys(known)) if known else f"It has no cells by {kind}."
+                )
+                raise InputError(f"{self.stored.folder} has no {kind} {name}. {advice}")
+        if task is None and len(set(tasks)) > 1:
+            raise InputError(f"Say which task: {', '.join(dict.fromkeys(tasks))}.")
+        named = (c for c in (*self.winners, *self.cells) if learner in (None, c.sweep.learner))
+        return next(cell for cell in named if task in (None, cell.sweep.task))
+
+    def cell_of(self, trial: Trial) -> "Result":
+        return self.cells[self.stored.cell_index(trial)]
+
+    @cached_property
+    def winners(self) -> list["Result"]:
+        """The cells that have a winner, task by task, and on each task the best first."""
+        cells, tasks = (
+            [cell for cell in self.cells if cell.best],
+            [t.name for t in self.sweep.tasks],
+        )
+        confirmed = all(cell.confirmation for cell in cells)
+
+        def rank(cell: Result) -> tuple[int, float]:
+            value = cell.ranking[0].values or [0]
+            if confirmed and cell.confirmation:
+                value = [found.mean] if (found := cell.confirmation.estimate) else []
+            loss = self.sweep.objective.loss(value[0]) if value else math.inf
+            return tasks.index(cell.sweep.task) if cell.sweep.task else 0, loss
+
+        return sorted(cells, key=rank)
+
+    @property
+    def has_one_winner(self) -> bool:
+        """False if the sweep tunes for each of several tasks, whose values do not compare."""
+        return not self.sweep.tasks[1:] or bool(self.sweep.settings.across_tasks)
+
+    @cached_property
     def confirmation(self) -> confirmation.Confirmation | None:
-        """None if the sweep asks for none, or has not finished it."""
+        """That of `best`. None if the sweep asks for none, or has not finished it."""
+        if self.sweep.compares and self.winners and all(c.confirmation for c in self.winners):
+            return self.winners[0].confirmation
+        if self.sweep.compares and self.sweep.settings.tasks:
+            return None
+        # Format 1 confirmed the best trials of all its learners together.
         return confirmation.confirm(self.stored)[0]
 
     @cached_property
     def ranking(self) -> list[Trial]:
-        """The complete trials, best first. Confirmed candidates, or the Pareto front, lead."""
+        """The complete trials, best first. Confirmed candidates, or the Pareto front, lead.
+
+        With several tasks the first is the winner on the first task. `winners` has each cell's.
+        """
         objectives = self.sweep.objectives
+        if not self.has_one_winner:
+            firsts = [cell.ranking[0] for cell in self.winners]
+            return firsts + [trial for cell in self.winners for trial in cell.ranking[1:]]
         if self.confirmation:
             leaders = [candidate.trial for candidate in self.confirmation.candidates]
         else:
@@ -74,7 +133,9 @@ class Result:
 
     @cached_property
     def front(self) -> list[Trial]:
-        """The Pareto front."""
+        """The Pareto front, or with several tasks each cell's."""
+        if not self.has_one_winner:
+            return [trial for cell in self.cells for trial in cell.front]
         return ranking.pareto_front(self.sweep.objectives, self.records)
 
     @property
@@ -96,6 +157,8 @@ class Result:
     @cached_property
     def advice(self) -> list[str]:
         """What the outcome says about the ranges, each time with the range to try next."""
+        if self.sweep.compares:
+            return [f"{cell.sweep.title}: {text}" for cell in self.cells for text in cell.advice]
         return advice.advise(self.sweep, self.records, self.best)
 
     @property
@@ -103,6 +166,14 @@ class Result:
         """Reasons not to trust the winner."""
         best, objective, confirmed = self.best, self.sweep.objective, self.confirmation
         found = list(self.stored.warnings)
+        if self.sweep.compares:
+            own = ((cell.sweep.title, text) for cell in self.cells for text in cell.warnings)
+            return found + [f"{title}: {text}" for title, text in own if text not in found]
+        if dropped := dropped_too_soon(self.stored):
+            found.append(
+                f"{len(dropped)} trial(s), such as {dropped[0]}, were dropped before the tasks' "
+                "scales had settled, and might have won. Give each task a `scale`."
+            )
         if best and best.values and best.initial is not None:
             value, initial = best.values[0], best.initial
             if objective.loss(value) >= objective.loss(initial):
@@ -115,7 +186,7 @@ class Result:
         if confirmed and confirmed.final.lost:
             found.append(
                 f"The winner diverged or failed on {confirmed.final.lost} of "
-                f"{len(confirmed.final.runs)} further seeds, so it has no confirmed mean."
+                f"{len(confirmed.final.runs)} further {'runs' if self.sweep.tasks[1:] else 'seeds'}, so it has no confirmed mean."
             )
         if confirmed and not confirmed.seed_matters:
             found.append(confirmation.seed_advice(self.sweep))
@@ -125,9 +196,9 @@ class Result:
                 "The winner was run again for its weights, files or test score, and "
                 f"{again.state}: {again.reason}"
             )
-        elif best and again and again.values and (before := best.runs[0].values):
+        elif best and again and again.values and (before := self.stored.runs[best.id].values):
             # A trial of format 1 has the mean over its seeds, which one seed need not match.
-            whole = len(best.runs) == self.sweep.settings.seeds
+            whole = len(best.runs) >= self.sweep.settings.seeds
             if whole and not math.isclose(again.values[0], before[0], rel_tol=1e-4):
                 found.append(
                     f"The winner was trained again for its weights or files, and that run's "
@@ -144,7 +215,7 @@ class Result:
             "budget": self.stored.budget,
             "counts": self.counts,
             "metric": ", ".join(objective.name for objective in self.sweep.objectives),
-            "best": self.best and self.best.value,
+            "best": self.best.value if self.best and self.has_one_winner else None,
             "started": self.stored.provenance.get("created"),
             "error": ending.reason if ending and self.status == "broken" else None,
         }
@@ -184,7 +255,7 @@ class Result:
         """The columns of `trials`. A parameter whose name is taken becomes `params.NAME`."""
         objectives = self.sweep.objectives
         values = [f"value.{o.name}" for o in objectives] if objectives[1:] else ["value"]
-        own = ["number", "state", *values, "passes"]
+        own = ["number", "state", *values, "passes", *["task"] * (not self.has_one_winner)]
         names = [dimension.name for dimension in self.sweep.space.dimensions]
         return [*own, *(f"params.{n}" if n in (*own, "reason") else n for n in names), "reason"]
 
@@ -196,5 +267,6 @@ class Result:
             flat = space.flatten(trial.params)
             params = [flat.get(dimension.name) for dimension in space.dimensions]
             outcome = [trial.number, trial.state, *(trial.values or blank), trial.passes]
+            outcome += [trial.task] * (not self.has_one_winner)
             rows.append([*outcome, *params, trial.reason])
         return rows

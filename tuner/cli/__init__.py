@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from trainables import DataError, SettingError
-from tuner.cli import catalogue, data, inspecting, report, running, serving
+from tuner.cli import catalogue, compare, data, inspecting, report, running, serving
 from tuner.errors import InputError, TunerError
 from tuner.reporting.tables import printable
 from tuner.version import __version__
@@ -25,6 +25,7 @@ app = typer.Typer(
 for command in (
     *(running.sweep, catalogue.check, running.run, running.resume, running.stop),
     *(inspecting.status, inspecting.trials, inspecting.logs, inspecting.export, report.report),
+    compare.compare,
     *(catalogue.trainables, catalogue.init, serving.serve, serving.worker),
 ):
     app.command()(command)

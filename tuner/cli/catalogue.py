@@ -1,10 +1,11 @@
 """Commands for writing a sweep file: check, trainables and init."""
 
+import itertools
 import json
 import random
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ from tuner import config
 from tuner.cli.arguments import Assignments, File, remark, say, write_new
 from tuner.config.data import located
 from tuner.config.overrides import parse_assignments
+from tuner.config.space import Dimension
 from tuner.errors import InputError
 from tuner.reporting import summary, tables
 from tuner.usercode.commands import Command
@@ -34,7 +36,8 @@ def check(
     for warning in sweep.warnings:
         remark(f"warning: {warning}")
     drawn = _samples(sweep, samples)
-    launch = _launch(sweep, (drawn or _samples(sweep, 1))[0])
+    programs = (cell for cell in sweep.cells if cell.targets[0].trainable is None)
+    launch = next((_launch(cell, _samples(cell, 1)[0]) for cell in programs), {})
     if form == "json":
         plan = {"samples": drawn, "trials": sweep.budget, "sweep": sweep.source}
         say(json.dumps({**plan, **launch, "warnings": sweep.warnings}))
@@ -42,13 +45,19 @@ def check(
     settings = sweep.settings
     runs = settings.trainable or settings.program or " ".join(settings.command or ())
     facts: dict[str, Any] = {
-        "runs": ", ".join(runs) if isinstance(runs, list) else runs,
+        "runs": ", ".join(sweep.labels) or runs,
+        "tasks": ", ".join(f"{t.name}{' (held out)' * t.holdout}" for t in sweep.tasks if t.name)
+        or None,
+        "across_tasks": settings.across_tasks,
         "goal": " and ".join(summary.goal(one) for one in sweep.objectives if one.name)
         or "none: the trials are run, and not ranked",
         "method": settings.method,
         "trials": sweep.budget
         or ("until the timeout" if settings.timeout else "not set: give --trials"),
     }
+    if sweep.compares and sweep.budget:
+        each = " to ".join(map(str, sorted({cell.budget or 0 for cell in sweep.cells})))
+        facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"
     for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "data"):
         facts[key] = sweep.source.get(key)
     for key in ("early_terminate", "confirm", "resources"):
@@ -56,9 +65,8 @@ def check(
         facts[key] = section and section.model_dump(exclude_none=True)
     say(f"{file} is valid.\n")
     say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
-    dimensions = sweep.space.dimensions
     rows: list[list[Any]] = [
-        [d.name, d.domain.describe(), _plain(dict(d.when))] for d in dimensions
+        [d.name, d.domain.describe(), _plain(when)] for d, when in _dimensions(sweep)
     ]
     say("\n" + tables.text_table(["parameter", "values", "when"], rows))
     names = [dimension.name for dimension in sweep.space.searched]
@@ -102,20 +110,30 @@ def init(
     say(f"Wrote {path}. Edit it, then run: tuner sweep {path}")
 
 
+def _dimensions(sweep: config.Sweep) -> Iterator[tuple[Dimension, dict[str, Any]]]:
+    """Yield the shared parameters, and those that replace them, each with when it applies."""
+    yield from ((d, dict(d.when)) for d in sweep.shared_space.dimensions)
+    for label, space in sweep.own_spaces.items():
+        yield from ((d, {"trainable": [label], **d.when}) for d in space.dimensions)
+    for task in sweep.tasks:
+        constants = task.constants.dimensions[bool(sweep.labels) :]
+        yield from ((d, {"task": [task.name], **d.when}) for d in constants)
+
+
 def _samples(sweep: config.Sweep, count: int) -> list[config.Params]:
     """A grid's first points, or else independent draws from the space."""
     if sweep.settings.method == "grid":
-        return [params for _, params in zip(range(count), sweep.space.grid(), strict=False)]
+        points = (params for cell in sweep.cells for params in cell.space.grid())
+        return list(itertools.islice(points, count))
     rng = random.Random(sweep.settings.seed)
-    return [sweep.space.draw(rng) for _ in range(count)]
+    return [cell.space.draw(rng) for cell in itertools.islice(itertools.cycle(sweep.cells), count)]
 
 
 def _launch(sweep: config.Sweep, params: config.Params) -> dict[str, Any]:
     """Return a program's command and variables. Paths that only a run has are in angle brackets."""
     target, seed = sweep.targets[0], sweep.settings.seed
-    if target.trainable is not None:
-        return {}
-    data, _ = located(sweep.settings.data, None, sweep.folder)
+    params = sweep.learner_params(params, sweep.tasks[0].name)
+    data, _ = located(sweep.tasks[0].data, None, sweep.folder)
     params_file, channel, folder = map(Path, ("<params_file>", "<channel>", "<trial_dir>"))
     return {
         "command": Command(target).expand(

@@ -122,7 +122,7 @@ class Assigner:
             test=scored or (tested and run.phase == "final"),
             keep_weights=self._retention.of(run).weights_policy(run),
             optional=optional,
+            isolate=self._retries.isolates(run),
             learner=cell.learner,
             task=run.task,
-            after_crash=run.id in self._retries.crashed,
         )

@@ -33,9 +33,10 @@ class Bundle:
 
     @classmethod
     def of(cls, sweep: Sweep, max_bytes: int, *, declared_data: bool = True) -> "Bundle":
-        """The folders of the user's code, without what they ignore, and all of `data` and `inputs`."""
+        """The folders of the user's code, without what they ignore, with `data` and `inputs`."""
         data = [_plain(path) for path in data_paths(sweep, declared=declared_data).values()]
-        data += [sweep.folder / path for path in find_inputs(sweep.folder, sweep.targets[0].inputs)]
+        for target in sweep.targets:
+            data += [sweep.folder / path for path in find_inputs(sweep.folder, target.inputs)]
         code = _outermost(_code_folders(sweep))
         files, size = set(), 0
         for place, filtered in [*((p, True) for p in code), *((p, False) for p in data)]:

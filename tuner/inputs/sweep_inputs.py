@@ -27,7 +27,7 @@ class SweepInputs:
         """Raises `InputError` if the data cannot be used."""
         loaded: list[tuple[tuple[DataSpec | None, Any], Any]] = []
         by_name = {}
-        for cell, task in ((cell, task) for cell in sweep.cells for task in cell.tasks):
+        for cell, task in ((one, task) for one in sweep.cells for task in one.tasks):
             declared, where = cell.specs[0].data, f"tasks.{task.name}: " * bool(task.name)
             source = declared, located(task.data, declared, sweep.folder)[0]
             if not any(known == source for known, _ in loaded):

@@ -51,7 +51,7 @@ def ending(result: Result) -> str:
         state = what.get(result.status, result.status.capitalize())
         so_far = counts(result.counts)
         so_far = so_far if stored.running else so_far.replace("running", "unfinished")
-        return f"{state} after {done}{of} trials: {so_far}."
+        return f"{state} after {done}{of} trials: {so_far}.{shares(result)}"
     reason = stored.ending and stored.ending.reason
     if reason == "budget" and stored.budget == sweep.budget and done < (sweep.settings.trials or 0):
         reason = "space"
@@ -61,7 +61,19 @@ def ending(result: Result) -> str:
         "timeout": f" The timeout of {sweep.settings.timeout or 0:g} s was reached.",
     }
     trials = f"{done} trial{'s' * (done != 1)}"
-    return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}"
+    return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}{shares(result)}"
+
+
+def shares(result: Result) -> str:
+    """Say how evenly the cells of a comparison have advanced."""
+    if not result.cells[1:]:
+        return ""
+    done = [sum(trial.state != "running" for trial in cell.records) for cell in result.cells]
+    span = " to ".join(map(str, sorted({min(done), max(done)})))
+    evenly = "advance evenly, and " * (
+        result.status != "finished" and max(done) - min(done) <= 4 + max(done) / 2
+    )
+    return f" The {len(done)} cells {evenly}have had {span} trials each."
 
 
 def verdict(result: Result) -> list[str]:
@@ -80,12 +92,6 @@ def verdict(result: Result) -> list[str]:
     floor = result.stored.session.floors.get(name) if result.stored.session else None
     lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     lines += confirmed(result)
-    if isinstance(sweep.settings.trainable, list):
-        bests: dict[str, Trial] = {}
-        for trial in result.ranking:
-            bests.setdefault(trial.params["trainable"], trial)
-        listed = (f"{key} {number(t.value)} (trial {t.number})" for key, t in bests.items())
-        lines.append(f"Best of each: {', '.join(listed)}.")
     # Names with a slash are diagnostics, which the export holds.
     scores = [f"{k} {number(v)}" for k, v in (result.test or {}).items() if "/" not in k]
     if scores:

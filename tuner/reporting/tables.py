@@ -70,7 +70,7 @@ def trials(result: Result, form: str, *, history: bool = False) -> str:
             rows = [[row[0], row[1].replace("running", "unfinished"), *row[2:]] for row in rows]
         return text_table(header, rows) + "\n"
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in (header, *rows))
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in (header, *rows))
     return text.getvalue()
 
 
@@ -90,7 +90,7 @@ def _history(records: Sequence[Trial]) -> tuple[list[str], list[list[Any]]]:
     return ["number", *names], [[at, *map(row.get, names)] for at, row in rows]
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, list | dict):
         return json.dumps(value)

@@ -36,7 +36,7 @@ class Workspace:
     @staticmethod
     @contextlib.contextmanager
     def side_by_side() -> Iterator[None]:
-        """Let the workspaces made in this block share their modules, if they have the same paths."""
+        """Let the workspaces made in this block share their modules, if their paths agree."""
         Workspace._by_paths = {}
         try:
             yield

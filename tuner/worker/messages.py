@@ -85,7 +85,7 @@ class RunOrder:
     keep_weights: Literal["never", "if good", "always"] = "never"
     optional: bool = False
     """The run is new, so the worker may hand it back once the sweep's time is up."""
-    after_crash: bool = False
+    isolate: bool = False
     learner: str | None = None
     task: str | None = None
 

@@ -59,7 +59,9 @@ def _winners(
         own = [curves[run.id + entry.learner] for e, run in sound if e is entry]
         at, columns = _aligned(own)
         average = statistics.geometric_mean if entry.log else statistics.fmean
-        means = [average(values) if min(values) > 0 else statistics.fmean(values) for values in columns]
+        means = [
+            average(values) if min(values) > 0 else statistics.fmean(values) for values in columns
+        ]
         if own[1:]:
             bands.append(model.Band("", at, [*map(min, columns)], [*map(max, columns)], colour))
         if at[1:] or not at:
@@ -121,7 +123,9 @@ def _searches(
                 bests = [as_value(value, objective) for value in bests]  # It is its own inverse.
             name, colour = label(entry.learner), colours[entry.learner]
             # A level stretch at the end keeps a search of one trial visible.
-            lines.append(model.Line(name, [*spent, spent[-1] * 1.01], [*bests, bests[-1]], colour, 2, True))
+            lines.append(
+                model.Line(name, [*spent, spent[-1] * 1.01], [*bests, bests[-1]], colour, 2, True)
+            )
     if not lines:
         return None
     across = entries[0].cell.sweep.settings.across_tasks

@@ -20,7 +20,7 @@ def doubts(
     entries = [entry for column in columns.values() for entry in column.values()]
     for result in results:
         if result.status != "finished":
-            yield f"{result.stored.folder} is not finished. {summary.ending(result)}"
+            yield f"{result.stored.folder} is not finished.{summary.shares(result)}"
         if result.sweep.objectives[1:]:
             yield f"{result.stored.folder} has several objectives. The table has only the first."
         yield from result.stored.warnings

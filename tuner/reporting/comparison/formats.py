@@ -26,12 +26,16 @@ _MOST_DIGITS = 7
 @dataclass(frozen=True)
 class Field:
     text: str
-    interval: str = ""
+    ends: Sequence[str] = ()
     sign: str = ""
 
     @property
     def bold(self) -> bool:
         return self.sign in ("*", "=")
+
+    @property
+    def interval(self) -> str:
+        return f"[{', '.join(self.ends)}]" if self.ends else ""
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.text, self.interval, self.sign]))
@@ -73,7 +77,9 @@ def frame(comparison: Comparison) -> "pd.DataFrame":
             "learner": one.learner,
             "iqm": vars(one.iqm),
             "beats": {name: vars(chance) for name, chance in one.beats.items()},
-            "scores": dict(zip(comparison.common_tasks, (s.tolist() for s in one.scores), strict=True)),
+            "scores": dict(
+                zip(comparison.common_tasks, (s.tolist() for s in one.scores), strict=True)
+            ),
             "lost": one.lost,
         }
         for one in comparison.standings
@@ -89,7 +95,8 @@ def _by_task(comparison: Comparison) -> Grid:
     entries, columns = comparison.entries, comparison.columns
     held_out = {entry.task.name for entry in entries if entry.task.holdout}
     header = [
-        f"{task or comparison.objective.name}{' (held out)' * (task in held_out)}" for task in columns
+        f"{task or comparison.objective.name}{' (held out)' * (task in held_out)}"
+        for task in columns
     ]
     digits = {task: _digits(list(column.values())) for task, column in columns.items()}
 
@@ -141,7 +148,7 @@ def _over_tasks(comparison: Comparison) -> Grid:
 
 def _field(estimate: Estimate, write: Callable[[float], str], sign: str = "") -> Field:
     ends = [write(end) for end in (estimate.low, estimate.high) if end is not None]
-    return Field(write(estimate.mean), f"[{', '.join(ends)}]" if ends else "", sign)
+    return Field(write(estimate.mean), ends, sign)
 
 
 def _digits(entries: Sequence[Entry]) -> int:
@@ -180,15 +187,20 @@ def _markdown(grid: Grid) -> str:
 
 def _latex(grid: Grid) -> str:
     def write(field: Field) -> str:
-        text = rf"\textbf{{{field.text}}}" if field.bold else latex_text(field.text)
+        text, ends = latex_text(field.text), ", ".join(map(latex_text, field.ends))
+        text = rf"{{\bfseries\boldmath {text}}}" if field.bold else text
         text += f"$^{{{field.sign}}}$" * bool(field.sign)
-        return text + rf" {{\scriptsize {field.interval}}}" * bool(field.interval)
+        return text + rf" {{\scriptsize [{ends}]}}" * bool(ends)
 
     header = " & ".join(map(latex_text, grid.header))
     # The braces keep a label that starts with [ or * from being read as an option of \\.
     rows = ["{}" + " & ".join(map(write, row)) + r" \\" for row in grid.rows]
     lines = [
-        *(r"\begin{table}", r"\centering", rf"\caption{{{latex_text(' '.join(grid.notes))}}}"),
+        *(
+            r"\begin{table}  % Needs \usepackage{booktabs}.",
+            r"\centering\small",
+            rf"\caption{{{latex_text(' '.join(grid.notes))}}}",
+        ),
         *(rf"\begin{{tabular}}{{{'l' * len(grid.header)}}}", r"\toprule", rf"{header} \\"),
         *(r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""),
     ]

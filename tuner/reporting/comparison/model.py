@@ -72,7 +72,9 @@ class Comparison:
     def standings(self) -> list[Standing]:
         """Best first. Empty unless there are several learners and tasks, and all is confirmed."""
         entries = [entry for task in self.common_tasks for entry in self.columns[task].values()]
-        pending = any(e.cell.status != "finished" or e.cell.best for e in entries if not e.confirmed)
+        pending = any(
+            e.cell.status != "finished" or e.cell.best for e in entries if not e.confirmed
+        )
         if pending or not (self.common_tasks[1:] and self.learners[1:]):
             return []
         if not (seeds := max(len(entry.runs) for entry in entries)):
@@ -135,7 +137,9 @@ class Comparison:
         adjusted = statistics.holm([_p_value(*pair) for pair in pairs])
         p_values = dict(zip(map(frozenset, pairs), adjusted, strict=True))
         for column in self.columns.values():
-            losses = {e: self.objective.loss(e.estimate.mean) for e in column.values() if e.estimate}
+            losses = {
+                e: self.objective.loss(e.estimate.mean) for e in column.values() if e.estimate
+            }
             best = min(losses, key=losses.__getitem__, default=None)
             for entry in losses:
                 if entry is best:

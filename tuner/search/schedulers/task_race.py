@@ -28,12 +28,18 @@ class TaskRaceScheduler:
         # The scales need some trials that ran on every task.
         needed = min(EARLY_TRIALS, max(_FEWEST_COMPLETE, (self._state.budget or 1000) // 3))
         between_tasks = not any(run.passes for run in trial.runs if run.task not in done)
-        if between_tasks and len(leaders) >= max(needed, places):
-            if not could_beat(self._state, trial, leaders[places - 1]):
-                count = len({run.task for run in trial.runs})
-                why = f"the best scores so far on the rest would not put it in the top {places}"
-                return [Stop(trial, f"{DROPPED} {len(done)} of {count} tasks: {why}")]
-        return [GoOn(trial)]
+        may_drop = between_tasks and len(leaders) >= max(needed, places)
+        if not may_drop or could_beat(self._state, trial, leaders[places - 1]):
+            return [GoOn(trial)]
+        why = f"the best scores so far on the rest would not put it in the top {places}"
+        return [Stop(trial, f"{DROPPED} {len(done)} of {len(sweep.tuning_tasks)} tasks: {why}")]
+
+
+def dropped_too_soon(state: SweepState) -> list[int]:
+    """Return the trials that were dropped, but that would not be on the scales as they are now."""
+    dropped = [trial for trial in state.trials if (trial.reason or "").startswith(DROPPED)]
+    leaders = ranked(state.sweep.objectives, state.trials) if dropped else []
+    return [trial.number for trial in dropped if leaders and could_beat(state, trial, leaders[0])]
 
 
 def could_beat(state: SweepState, trial: Trial, rival: Trial) -> bool:
