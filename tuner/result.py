@@ -94,6 +94,15 @@ class Result:
         return sorted(cells, key=rank)
 
     @property
+    def is_comparison(self) -> bool:
+        """Whether its answer is a table of learners by tasks."""
+        return (
+            self.sweep.compares
+            and bool(self.sweep.objective.name)
+            and not self.sweep.objectives[1:]
+        )
+
+    @property
     def has_one_winner(self) -> bool:
         """False if the sweep tunes for each of several tasks, whose values do not compare."""
         return not self.sweep.tasks[1:] or bool(self.sweep.settings.across_tasks)
@@ -186,7 +195,8 @@ class Result:
         if confirmed and confirmed.final.lost:
             found.append(
                 f"The winner diverged or failed on {confirmed.final.lost} of "
-                f"{len(confirmed.final.runs)} further {'runs' if self.sweep.tasks[1:] else 'seeds'}, so it has no confirmed mean."
+                f"{len(confirmed.final.runs)} further {'runs' if self.sweep.tasks[1:] else 'seeds'}"
+                ", so it has no confirmed mean."
             )
         if confirmed and not confirmed.seed_matters:
             found.append(confirmation.seed_advice(self.sweep))

@@ -50,7 +50,7 @@ MISTAKES = [
     (HEAD + "metrics: [mspbe, val_mspbe]\nearly_terminate: median", "needs one objective"),
     (HEAD + "start_from: nowhere", "does not exist"),
     (HEAD + "seed: !!python/object/apply:os.getpid []", ":3: the tag"),
-    ("trainable: [svrg, ppo]", "not built-ins on the same data"),
+    ("trainable: [svrg, ppo]", "ppo has no such metric"),
     ("trials: 3", "says nothing to run"),
     ("", "is empty"),
     ("- 1", "must be a mapping"),

@@ -62,7 +62,7 @@ def test_compared_learners_each_get_a_file(tmp_path):
     keys = {**folders.COMPARED, "trainable": ["svrg", "gtd2", "../own.py:fit"]}
     written = write_figures(folders.make(tmp_path, 20, **keys), tmp_path / "out")
     assert {path.parent for path in written} == {tmp_path / "out"}
-    assert len({path.stem for path in written}) == 3 + 1
+    assert len({path.stem for path in written}) == 3 + 2  # The maps, the curves and the budget.
 
 
 def test_the_command_says_what_it_cannot_write(tmp_path):

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from tuner.reporting.charts import model
+from tuner.reporting.charts.comparison import comparison_charts
 from tuner.reporting.charts.curves import learning_curves
 from tuner.reporting.charts.maps import stability_maps
 from tuner.reporting.charts.search import pareto_fronts
 from tuner.reporting.charts.sensitivity import Table
 from tuner.reporting.charts.view import View
+from tuner.reporting.comparison.model import Comparison
 from tuner.result import Result
 
 _STYLE: Any = {
@@ -64,10 +67,17 @@ def write_figures(result: Result, folder: Path) -> list[Path]:
 
 
 def _charts(view: View) -> Iterator[tuple[str, str, model.Chart | Table]]:
-    for learner, chart in stability_maps(view).items():
-        yield "stability-map", "-" * bool(learner) + re.sub(r"\W+", "-", learner)[-80:], chart
-    if curves := learning_curves(view, view.sweep.objective):
-        yield "curves", "", curves
+    named: list[tuple[str, str, model.Chart | Table]] = []
+    if view.result.is_comparison:
+        named += comparison_charts(Comparison([view.result]))
+    elif curves := learning_curves(view, view.sweep.objective):
+        named.append(("curves", "", curves))
+    named += [("stability-map", cell, chart) for cell, chart in stability_maps(view).items()]
+    used: Counter[tuple[str, str]] = Counter()
+    for kind, name, chart in named:
+        suffix = "-" * bool(name) + re.sub(r"\W+", "-", name)[-80:]
+        used[kind, suffix] += 1
+        yield kind, suffix + f"-{used[kind, suffix]}" * (used[kind, suffix] > 1), chart
     for index, front in enumerate(pareto_fronts(view), 1):
         yield "pareto-front", f"-{index}" * (index > 1), front
 

@@ -12,7 +12,7 @@ def describe(result: Result, server_flag: str = "") -> str:
     """`server_flag` goes into the commands that it suggests."""
     where = shlex.quote(str(result.stored.folder)) + server_flag
     parts = [summary.ending(result)]
-    if result.sweep.compares and result.sweep.objective.name and not result.sweep.objectives[1:]:
+    if result.is_comparison:
         return "\n\n".join([*parts, *_comparison(result, where)])
     if result.best:
         goals = " and ".join(map(summary.goal, result.sweep.objectives))

@@ -12,27 +12,26 @@ from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label, number
 
 _MOST_SLICES = 24
+_MOST_MAPS = 36
 _MAP_DOTS = 3000
 _SLICE_DOTS = 6000  # in all slices together
 _STEP_SIZE = re.compile(r"(^|[._-])(sigma|lr|alpha|eta|learning.?rate|step.?size)($|[._-])", re.I)
 
 
-def stability_maps(view: View) -> dict[str, Chart | Table]:
-    """One for each compared learner, by its name, or else one under ""."""
+def stability_maps(whole: View) -> dict[str, Chart | Table]:
+    """One for each cell of a comparison, by its title, or else one under ""."""
     maps: dict[str, Chart | Table] = {}
-    for learner, trials in view.by_learner.items():
-        searched = [
-            dimension
-            for dimension in view.sweep.space.searched
-            if not (learner and dimension.name == "trainable") and view.having([dimension], trials)
-        ]
+    cells = whole.result.cells[:_MOST_MAPS]
+    for view in map(View, cells) if whole.sweep.compares else [whole]:
+        learner, trials = view.sweep.title * whole.sweep.compares, view.ordered
+        searched = [d for d in view.sweep.space.searched if view.having([d], trials)]
         if not searched:
             continue
         chosen = _axes(view, searched, trials)
         shown, others = view.having(chosen, trials), len(searched) > len(chosen)
         suffix = f": {label(learner)}" if learner else ""
         table = tabulate(view, f"Sensitivity table{suffix}", chosen, shown, others)
-        title, most = f"Stability map{suffix}", _MAP_DOTS // len(view.by_learner)
+        title, most = f"Stability map{suffix}", _MAP_DOTS // len(cells)
         if table:
             maps[learner] = table
         elif chosen[1:]:

@@ -29,7 +29,6 @@ class View:
         self.flats: dict[int, Flat] = {
             trial.number: self.sweep.space.flatten(trial.params) for trial in result.records
         }
-        self.compared = isinstance(self.sweep.settings.trainable, list)
         self.values = ValueScale(self.sweep.objective, result.records)
 
     @cached_property
@@ -41,15 +40,6 @@ class View:
             key=lambda t: (states.index(t.state), -t.passes, losses(self.sweep.objectives, t)),
         )
         return self.result.ranking + rest
-
-    @cached_property
-    def by_learner(self) -> dict[str, list[Trial]]:
-        """Each compared learner's trials, best first; or else all trials, under ""."""
-        groups: dict[str, list[Trial]] = {}
-        for trial in self.ordered:
-            learner = str(trial.params.get("trainable", "")) if self.compared else ""
-            groups.setdefault(learner, []).append(trial)
-        return groups
 
     def having(self, dimensions: Sequence[Dimension], trials: Sequence[Trial]) -> list[Trial]:
         names = {dimension.name for dimension in dimensions}

@@ -9,6 +9,7 @@ from tuner.reporting import summary
 from tuner.reporting.comparison.entries import Entry
 from tuner.result import Result
 from tuner.search import advice
+from tuner.search.confirmation import seed_advice
 
 _FEW_SEEDS = 5
 _UNEVEN_PASSES = 1.25
@@ -39,6 +40,8 @@ def doubts(
     for cell, entry in {entry.cell: entry for entry in entries}.items():
         name = entry.learner if cell.sweep.settings.across_tasks else title(entry)
         own = [warning for warning in cell.warnings if warning not in cell.stored.warnings]
+        if entry.is_testable:  # A built-in that draws nothing at random is no cause for doubt.
+            own = [warning for warning in own if warning != seed_advice(cell.sweep)]
         if cell.best:
             own += advice.edges(cell.sweep, cell.best)
         yield from (f"{name}: {warning}" for warning in own)

@@ -111,12 +111,16 @@ def _by_task(comparison: Comparison) -> Grid:
         for learner in comparison.learners
     ]
     notes = [f"Each learner is tuned for the {summary.goal(comparison.objective)}"]
-    notes[0] += f", with {_span([entry.trials for entry in entries])} trials a cell."
+    across = all(entry.cell.sweep.settings.across_tasks for entry in entries)
+    scope = "for one configuration on all tasks" if across else "on each task"
+    notes[0] += f", with {_span([entry.trials for entry in entries])} trials {scope}."
     if seeds := [len(entry.runs) for entry in entries if entry.confirmed]:
         logs = {entry.log for entry in entries}
         kind = "Mean" if logs == {False} else "Geometric mean"
         kind += " (arithmetic on a task with a value of zero or less)" * (len(logs) > 1)
         notes.append(f"{kind} of its winner on {_span(seeds)} fresh seeds, with a 95% interval.")
+    if any(e.confirmed and e.estimate and e.estimate.low is None for e in entries):
+        notes.append("A value without an interval was the same on every seed.")
     signs = {one.sign for row in rows for one in row}
     tests = f"t-tests at 5%, with Holm's correction for {comparison.tests} comparisons"
     notes += ["* is the best."] * ("*" in signs)
@@ -139,9 +143,10 @@ def _over_tasks(comparison: Comparison) -> Grid:
         for one in standings
     ]
     notes = [
-        f"Over {len(comparison.common_tasks)} tasks, on scores from 0 for a poor value to 1 for the "
-        "best. IQM is the interquartile mean. The 95% intervals come from a stratified bootstrap, "
-        "and are not corrected for their number. A run that diverged or failed has the lowest score."
+        f"Over {len(comparison.common_tasks)} tasks, on scores from 0 for a poor value to 1 for "
+        "the best. IQM is the interquartile mean. The 95% intervals come from a stratified "
+        "bootstrap, and are not corrected for their number. A run that diverged or failed has the "
+        "lowest score."
     ]
     return Grid(["learner", "IQM", f"P({leader.learner} is better)", "runs lost"], rows, notes)
 

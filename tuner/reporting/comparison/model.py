@@ -43,7 +43,8 @@ class Comparison:
             if (own.name, own.goal) != (first.name, first.goal):
                 raise InputError(
                     f"These sweeps cannot be compared: {results[0].stored.folder} is to "
-                    f"{first.goal} {first.name}, and {result.stored.folder} to {own.goal} {own.name}."
+                    f"{first.goal} {first.name}, and {result.stored.folder} to {own.goal} "
+                    f"{own.name}."
                 )
         self.entries = list(entries_of(results))
         self.learners = list(dict.fromkeys(entry.learner for entry in self.entries))
