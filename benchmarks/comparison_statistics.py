@@ -27,15 +27,6 @@ def against_rliable():
         "improvement", abs(BEATS(list(x.T), list(y.T)) - metrics.probability_of_improvement(x, y))
     )
     print("profile", abs(statistics.performance_profile(list(x.T), taus) - profile).max())
-    draws = [
-        metrics.aggregate_iqm(*sample)
-        for sample, _ in library.StratifiedBootstrap(x).bootstrap(20_000)
-    ]
-    print("IQM percentiles: rliable", np.quantile(draws, [0.025, 0.975]).round(3), end=", ours ")
-    print(
-        np.quantile(statistics.resampled(IQM, list(x.T)), [0.025, 0.975]).round(3), end=", widened "
-    )
-    print(np.round(statistics.bootstrap_interval(IQM, list(x.T)), 3))
 
 
 def draw(rng, kind, seeds, shift=0.0):

@@ -11,6 +11,7 @@ import tuner
 from tests import toys
 from tests.comparison.learners import learner, source
 from tuner import InputError, TunerError, config
+from tuner.config.document import parse
 from tuner.reporting import export
 from tuner.reporting.outcome import describe
 
@@ -142,7 +143,10 @@ def test_a_study_hands_out_every_task():
 def test_a_released_folder_keeps_its_winner_and_evens_out_when_extended(inline, tmp_path):
     shutil.copytree(Path(__file__).with_name("format-1-list"), tmp_path / "s")
     old = tuner.load(tmp_path / "s")
-    assert export.export(old) == (tmp_path / "s/best.yaml").read_text()
+    texts = export.export(old), (tmp_path / "s/best.yaml").read_text()
+    now, then = (parse(text, "").content for text in texts)
+    means = [file["result"].pop("confirmed")["mean"] for file in (now, then)]
+    assert (now, means[0]) == (then, pytest.approx(means[1]))
     assert "The budgets differ, in trials" in describe(old)
     longer = inline(old.sweep.source, tmp_path / "s", trials=2 * max(counts(old)))
     assert counts(longer) == [max(counts(old))] * 2

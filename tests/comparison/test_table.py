@@ -33,7 +33,7 @@ def result(tmp_path_factory):
 
 
 def test_marks_intervals_and_causes(result):
-    with pytest.warns(UserWarning, match="on (near|far)"):
+    with pytest.warns(UserWarning, match="[Oo]n (near|far)"):
         table = tuner.compare(result.path)
     near = table[table.task == "near"].set_index("learner")
     assert set(near.mark[["ours_&", "close"]]) == {"best", "tied"}

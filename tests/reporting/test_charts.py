@@ -8,8 +8,8 @@ from tests.reporting import folders
 from tuner.reporting.charts import curves, maps, model, search
 from tuner.reporting.charts.comparison import comparison_charts
 from tuner.reporting.charts.view import View
-from tuner.reporting.comparison.model import Comparison
 from tuner.reporting.charts.words import number
+from tuner.reporting.comparison.model import Comparison
 from tuner.reporting.figures import write_figures
 from tuner.reporting.page import write_report
 

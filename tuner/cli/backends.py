@@ -56,12 +56,14 @@ class LocalBackend:
             remark(f"Trials that printed nothing are left out. The engine's own log is in {where}.")
         return logs.logs(result, trial)
 
-    def weights(self, given: str | None) -> bytes:
-        return export.weights(self.result(given))
+    def weights(self, given: str | None, **cell: str) -> bytes:
+        return export.weights(export.part(self.result(given), **cell))
 
-    def files(self, given: str | None, top: int | None) -> dict[str, Callable[[Path], object]]:
+    def files(
+        self, given: str | None, top: int | None, **cell: str
+    ) -> dict[str, Callable[[Path], object]]:
         """Return, for each of the winner's files, a function that writes it to a path."""
-        found = export.files(self.result(given), top)
+        found = export.files(export.part(self.result(given), **cell), top)
         return {name: functools.partial(shutil.copy, path) for name, path in found.items()}
 
     def stop(self, given: str | None) -> None:
@@ -93,17 +95,19 @@ class RemoteBackend:
     def logs(self, given: str | None, trial: int | None) -> str:
         return self._client.logs(self._client.name(given), trial)
 
-    def weights(self, given: str | None) -> bytes:
-        return self._client.weights(self._client.name(given))
+    def weights(self, given: str | None, **cell: str) -> bytes:
+        return self._client.weights(self._client.name(given), **cell)
 
-    def files(self, given: str | None, top: int | None) -> dict[str, Callable[[Path], object]]:
+    def files(
+        self, given: str | None, top: int | None, **cell: str
+    ) -> dict[str, Callable[[Path], object]]:
         from tuner.service.uploads import relative
 
         name = self._client.name(given)
-        download = functools.partial(self._client.download, name, top)
+        download = functools.partial(self._client.download, name, top, **cell)
         return {
             str(relative(path)): functools.partial(download, path)
-            for path in self._client.files(name, top)
+            for path in self._client.files(name, top, **cell)
         }
 
     def stop(self, given: str | None) -> None:

@@ -66,15 +66,18 @@ def export(
     weights: Annotated[Path | None, typer.Option(help="Write the winner's weights (.npz).")] = None,
     files: Annotated[Path | None, typer.Option(help="Copy the winner's files here.")] = None,
     optuna: Annotated[Path | None, typer.Option(help="Write an Optuna journal file.")] = None,
+    learner: Annotated[str | None, typer.Option(help="Of a comparison, this learner's.")] = None,
+    task: Annotated[str | None, typer.Option(help="Of a comparison, this task's.")] = None,
     server: Server = None,
 ) -> None:
     """Give the best configuration as a sweep file, or write its weights or files."""
     where = backend(server)
+    cell = {key: name for key, name in (("learner", learner), ("task", task)) if name is not None}
     if weights:
-        write_new(weights, where.weights(directory))
+        write_new(weights, where.weights(directory, **cell))
         remark(f"Wrote {weights}. Read it with numpy.load.")
     if files:
-        writers = where.files(directory, top)
+        writers = where.files(directory, top, **cell)
         with new_folder(files) as partial:
             for name, write in writers.items():
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
@@ -84,8 +87,9 @@ def export(
         from tuner.search.optuna_export import write_journal
 
         with new_file(optuna) as partial:
-            result = where.result(directory, histories=True)
+            result = exporting.part(where.result(directory, histories=True), **cell)
             write_journal(result.sweep, result.records, partial)
         remark(f"Wrote {optuna}. Open it with: optuna-dashboard {optuna}")
     if not (weights or files or optuna):
-        sys.stdout.write(exporting.export(where.result(directory), top, form))
+        result = exporting.part(where.result(directory), **cell)
+        sys.stdout.write(exporting.export(result, top, form))

@@ -22,6 +22,11 @@ _CARRIED = (
 )
 
 
+def part(result: Result, learner: str | None = None, task: str | None = None) -> Result:
+    """Return the cell that is named, or else the whole result."""
+    return result if learner is None and task is None else result.cell(learner, task)
+
+
 def chosen(result: Result, top: int | None = None) -> list[Trial]:
     """The best `top`; by default the winner, or the front of several objectives, or each cell's."""
     if not result.sweep.objective.name:

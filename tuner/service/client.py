@@ -86,15 +86,15 @@ class Client:
     def logs(self, name: str, trial: int | None) -> str:
         return self._on("GET", name, "/logs", trial=trial).text
 
-    def weights(self, name: str) -> bytes:
-        return self._on("GET", name, "/weights").content
+    def weights(self, name: str, **cell: str) -> bytes:
+        return self._on("GET", name, "/weights", **cell).content
 
-    def files(self, name: str, top: int | None) -> list[str]:
-        return list(self._on("GET", name, "/files", top=top).json())
+    def files(self, name: str, top: int | None, **cell: str) -> list[str]:
+        return list(self._on("GET", name, "/files", top=top, **cell).json())
 
-    def download(self, name: str, top: int | None, path: str, target: Path) -> None:
+    def download(self, name: str, top: int | None, path: str, target: Path, **cell: str) -> None:
         """Write one of `files` to `target`, piece by piece."""
-        query = {"path": path, **({"top": top} if top else {})}
+        query = {"path": path, **cell, **({"top": top} if top else {})}
         address, plain = self._address(name, "/file"), {"Accept-Encoding": "identity"}
         with (
             self._answered(),

@@ -92,25 +92,37 @@ def sweep_routes(scheduler: Scheduler, views: Views, most_bytes: int) -> APIRout
         sweep: Named,
         top: Top = None,
         format: Literal["json", "yaml", "args"] = "json",
+        learner: str | None = None,
+        task: str | None = None,
     ) -> Response:
         """The best configuration as a sweep file. A list with `top` or several objectives."""
-        text = export.export(views.result(sweep), top, format)
+        text = export.export(export.part(views.result(sweep), learner, task), top, format)
         return Response(text, media_type=_TYPES.get(format, "text/plain"))
 
     @router.get("/{name}/weights", response_class=Response)
-    def weights(sweep: Named) -> Response:
+    def weights(sweep: Named, learner: str | None = None, task: str | None = None) -> Response:
         """The winner's, as an .npz archive."""
-        return Response(export.weights(views.result(sweep)), media_type="application/zip")
+        result = export.part(views.result(sweep), learner, task)
+        return Response(export.weights(result), media_type="application/zip")
 
     @router.get("/{name}/files")
-    def files(sweep: Named, top: Top = None) -> list[str]:
+    def files(
+        sweep: Named, top: Top = None, learner: str | None = None, task: str | None = None
+    ) -> list[str]:
         """The names of the files that the winner wrote, or with `top` the best few."""
-        return list(export.files(views.result(sweep), top))
+        return list(export.files(export.part(views.result(sweep), learner, task), top))
 
     @router.get("/{name}/file", response_class=FileResponse)
-    def file(sweep: Named, path: str, top: Top = None) -> FileResponse:
+    def file(
+        sweep: Named,
+        path: str,
+        top: Top = None,
+        learner: str | None = None,
+        task: str | None = None,
+    ) -> FileResponse:
         """One of those files."""
-        if (found := export.files(views.result(sweep), top).get(path)) is None:
+        result = export.part(views.result(sweep), learner, task)
+        if (found := export.files(result, top).get(path)) is None:
             raise InputError(f"The winner of {sweep.name} has no file {path}.")
         return FileResponse(found, media_type="application/octet-stream", filename=found.name)
 

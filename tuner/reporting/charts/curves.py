@@ -22,7 +22,7 @@ Curve = list[tuple[float, float]]
 
 def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     """None if no trial has two points."""
-    name, compared = objective.name, view.compared
+    name = objective.name
     drawn = [trial for trial in view.ordered if len(trial.history) > 1]
     picked = {
         title: (trial, curve)
@@ -32,13 +32,13 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
     if not picked:
         return None
     leading = {trial.number for trial, _ in picked.values()}
-    others = [] if compared else sample([t for t in drawn if t.number not in leading], _BACKDROP)
+    others = sample([t for t in drawn if t.number not in leading], _BACKDROP)
 
     bands, lines = [], []
     for colour, (title, (trial, curve)) in zip(itertools.cycle(model.SERIES), picked.items()):
         first = trial is view.result.best
         lines.append(model.Line(title, *_joined([curve]), colour, 2.6 if first else 1.6))
-        if (first or compared) and (band := _band(view, trial, objective, colour, compared)):
+        if first and (band := _band(view, trial, objective, colour)):
             bands.append(band)
     shown = [value for _, curve in picked.values() for _, value in curve]
     shown += [value for band in bands for value in (*band.low, *band.high)]
@@ -51,16 +51,16 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
         if curves := [_curve(trial, objective, _BACKDROP_POINTS) for trial in own]:
             backdrop.append(model.Line(title, *_joined(curves), colour, 0.7, backdrop=True))
 
-    caption = "Each learner's best trial." if compared else "The best trials, on the search's seed."
+    caption = "The best trials, on the search's seed."
     if not view.result.best:
         caption = "No trial is complete. These got furthest."
     if bands:
         caption += " A band spans the same configuration's runs on fresh seeds."
-    if not compared and len(others) + len(picked) < len(drawn):
+    if len(others) + len(picked) < len(drawn):
         caption += f" Behind them are {len(others)} of the other {len(drawn) - len(picked):,}."
     passes = [at for _, curve in picked.values() for at, _ in curve]
     return model.Chart(
-        "Tuned learners" if compared else "Learning curves",
+        "Learning curves",
         model.Axis(
             label(objective.step or "pass"), limits=padded(min(passes), max(passes), False, 0.01)
         ),
@@ -72,9 +72,6 @@ def learning_curves(view: View, objective: Objective) -> model.Chart | None:
 
 
 def _picked(view: View, drawn: Sequence[Trial]) -> dict[str, Trial]:
-    if view.compared:
-        bests = {label(name): trials[0] for name, trials in view.by_learner.items()}
-        return {name + _unless_complete(trial): trial for name, trial in bests.items()}
     complete = [trial for trial in drawn[:_PICKED] if trial.state == "complete"]
     winner = None if view.sweep.objectives[1:] else view.result.best
     return {
@@ -103,9 +100,7 @@ def _joined(curves: Sequence[Curve]) -> tuple[list[float | None], list[float | N
     return [at for at, _ in points], [value for _, value in points]
 
 
-def _band(
-    view: View, trial: Trial, objective: Objective, colour: str, compared: bool
-) -> model.Band | None:
+def _band(view: View, trial: Trial, objective: Objective, colour: str) -> model.Band | None:
     """From the lowest to the highest of the confirmation's runs, at each pass."""
     confirmation = view.result.confirmation
     candidates = [confirmation.final, *confirmation.candidates] if confirmation else []
@@ -120,5 +115,5 @@ def _band(
         return None
     passes = [at for at, _ in lows]
     count = f"{len(complete)}" + (f" of {len(runs)}" if len(complete) < len(runs) else "")
-    title = "" if compared else f"winner on {count} fresh seeds"
+    title = f"winner on {count} fresh seeds"
     return model.Band(title, passes, [v for _, v in lows], [max(values[p]) for p in passes], colour)

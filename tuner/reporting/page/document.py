@@ -14,8 +14,11 @@ import jinja2
 from tuner.config.document import to_yaml
 from tuner.reporting import summary
 from tuner.reporting.charts import curves, maps, model, search, words
+from tuner.reporting.charts.comparison import comparison_charts
 from tuner.reporting.charts.importance import importances
 from tuner.reporting.charts.view import View
+from tuner.reporting.comparison.formats import grids
+from tuner.reporting.comparison.model import Comparison
 from tuner.reporting.export import as_sweep_file
 from tuner.reporting.page.listing import as_script, causes, listing
 from tuner.reporting.page.plots import plot
@@ -43,7 +46,7 @@ def render(result: Result) -> str:
     trials = listing(view)
     winner = result.best.number if result.best and not sweep.objectives[1:] else None
     scripts = [_read("plotly", "package_data/plotly.min.js"), _read(__package__, "report.js")]
-    shares = importances(view)
+    shares = {} if sweep.compares else importances(view)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -61,9 +64,9 @@ def render(result: Result) -> str:
         summary=summary,
         **_answer(view),
         pictures=_pictures(view),
-        progress=search.best_so_far(view),
+        progress=None if sweep.compares else search.best_so_far(view),
         importance={name: [*own.items()][:_MOST_PARAMETERS] for name, own in shares.items()},
-        slices=maps.slices(view, shares.get(sweep.objective.name, {})),
+        slices=[] if sweep.compares else maps.slices(view, shares.get(sweep.objective.name, {})),
         causes=causes(view),
         listed=len(trials["rows"]),
         facts=list(itertools.islice(_facts(result), _MOST_FACTS)),
@@ -78,6 +81,9 @@ def render(result: Result) -> str:
 
 def _answer(view: View) -> dict[str, Any]:
     result, best = view.result, view.result.best
+    if result.is_comparison:
+        comparison = Comparison([result])
+        return {"grids": grids(comparison), "doubts": comparison.warnings}
     if best is None:
         return {}
     flat, space = view.flats[best.number], view.sweep.space
@@ -96,11 +102,13 @@ def _answer(view: View) -> dict[str, Any]:
 
 def _pictures(view: View) -> list[object]:
     """What answers the sweep's question comes first."""
+    if view.result.is_comparison:
+        charts = (chart for _, _, chart in comparison_charts(Comparison([view.result])))
+        return [*charts, *maps.stability_maps(view).values()]
     objectives = view.sweep.objectives[:_MOST_CURVE_CHARTS]
     learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
     stability = maps.stability_maps(view).values()
-    pictures = [*learning, *stability] if view.compared else [*stability, *learning]
-    return [*search.pareto_fronts(view), *pictures]
+    return [*search.pareto_fronts(view), *stability, *learning]
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
