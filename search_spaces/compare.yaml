@@ -1,13 +1,19 @@
-# SVRG, SAGA and GTD2 on the same data, each with its own tuned step sizes.
+# Five policy-evaluation methods on three datasets. Each is tuned on each with the same budget.
 name: compare
-trainable: [svrg, saga, gtd2]
-data: {generator: random_mdp}
+trainable:
+  svrg: svrg
+  saga: saga
+  scsg: scsg
+  gtd2: gtd2
+  td: td
+tasks:
+  random_mdp: {data: {generator: random_mdp, transitions: 5000, features: 50}}
+  mountain_car: {data: {generator: MountainCar, transitions: 5000}}
+  cart_pole: {data: {generator: CartPole, transitions: 5000}}
 metric: {name: mspbe, goal: minimize}
-method: qmc                 # spreads the budget evenly, so that no algorithm is tuned less
-trials: 192
-passes: 50
-seed: 0
-parameters:
-  sigma_theta: {min: 1e-5, max: 3e-2, log: true}
-  sigma_omega: {min: 1e-5, max: 3e-2, log: true}
-  inner_loop_multiplier: {values: [1, 2]}    # only SVRG declares it
+trials: 1200                # 80 for each of the 15 cells
+passes: 30
+confirm: {top: 3, seeds: 10}
+parameters:                 # a learner gets those that it declares
+  sigma_theta: {min: 1e-5, max: 10, log: true}
+  sigma_omega: {min: 1e-5, max: 10, log: true}

@@ -18,34 +18,43 @@ from tuner.usercode.commands import program_arguments
 _CARRIED = (
     *("name", "folder", "trainable", "program", "command", "data", "metric", "metrics"),
     *("passes", "seed", "seeds", "divergence", "resources"),
-    *("workdir", "inputs", "isolate", "resumable"),
+    *("workdir", "inputs", "isolate", "resumable", "tasks", "across_tasks"),
 )
 
 
+def part(result: Result, learner: str | None = None, task: str | None = None) -> Result:
+    """Return the cell that is named, or else the whole result."""
+    return result if learner is None and task is None else result.cell(learner, task)
+
+
 def chosen(result: Result, top: int | None = None) -> list[Trial]:
-    """The best `top`; by default the winner, or the whole front of several objectives."""
+    """The best `top`; by default the winner, or the front of several objectives, or each cell's."""
     if not result.sweep.objective.name:
         raise TunerError(f"{result.stored.folder} has no `metric`, so no trial is the best.")
     if result.best is None:
         raise TunerError(f"{result.stored.folder} has no complete trial, so nothing to export.")
     if top:
         return result.ranking[:top]
-    return result.front if result.sweep.objectives[1:] else [result.best]
+    if result.sweep.objectives[1:]:
+        return result.front
+    return [result.best] if result.has_one_winner else result.ranking[: len(result.winners)]
 
 
 def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
-    sweep = result.sweep
+    cell = result.cell_of(trial)
+    sweep, owner = cell.sweep, result if trial is result.best else cell
     file = {key: sweep.source[key] for key in _CARRIED if key in sweep.source}
     if isinstance(file.get("data"), dict) and isinstance(file["data"].get("path"), str):
         file["data"] = {**file["data"], "path": _anchored(result, file["data"]["path"])}
-    params = dict(trial.params)
-    if isinstance(file.get("trainable"), list):
-        file["trainable"] = params.pop("trainable")
+    params = {k: v for k, v in trial.params.items() if k != "trainable" or not sweep.learner}
     outcome: dict[str, Any] = {"trial": trial.number, "search_value": trial.value}
-    if trial is result.best and result.confirmation:
-        outcome["confirmed"] = result.confirmation.record()
-    if trial is result.best and result.test:
-        outcome["test"] = result.test
+    if sweep.whole and sweep.whole.source.get("trainable") != sweep.whole.labels:
+        outcome |= {"learner": sweep.learner} if sweep.learner else {}
+    outcome |= {"task": sweep.task} if sweep.task else {}
+    if trial is owner.best and owner.confirmation:
+        outcome["confirmed"] = owner.confirmation.record()
+    if trial is owner.best and owner.test:
+        outcome["test"] = owner.test
     entries = _constants(params, sweep.source.get("parameters") or {})
     return {**file, "parameters": entries, "result": outcome}
 
@@ -56,7 +65,7 @@ def export(result: Result, top: int | None = None, form: str = "yaml") -> str:
     if form == "args":
         return "".join(shlex.join(_arguments(result, trial)) + "\n" for trial in trials)
     exported = [as_sweep_file(result, trial) for trial in trials]
-    content = exported if top or result.sweep.objectives[1:] else exported[0]
+    content = exported if _is_list(result, top) else exported[0]
     return json.dumps(content, indent=2) + "\n" if form == "json" else to_yaml(content)
 
 
@@ -68,6 +77,8 @@ def weights(result: Result) -> bytes:
 
     from trainables import states
 
+    if not result.has_one_winner:
+        raise InputError(f"{result.stored.folder} has a winner on each task. Name one with --task.")
     winner, folder = chosen(result)[0], result.stored.folder
     arrays = {}
     for run in (run_id(winner.number, "winner", winner.seed), winner.id):
@@ -92,7 +103,7 @@ def files(result: Result, top: int | None = None) -> dict[str, Path]:
 
     With `top` or several objectives, each trial's files are under trial-N/.
     """
-    trials, several = chosen(result, top), top or result.sweep.objectives[1:]
+    trials, several = chosen(result, top), _is_list(result, top)
     found = {}
     for trial in trials:
         for path in own_files(trial.path) if trial.path else ():
@@ -107,13 +118,18 @@ def files(result: Result, top: int | None = None) -> dict[str, Path]:
     return found
 
 
+def _is_list(result: Result, top: int | None) -> bool:
+    return bool(top or result.sweep.objectives[1:] or not result.has_one_winner)
+
+
 def _arguments(result: Result, trial: Trial) -> list[str]:
     """Return the arguments that a program got. Other code gets none, so list its parameters."""
-    target = result.sweep.targets[0]
+    sweep = result.cell_of(trial).sweep
+    target, params = sweep.targets[0], sweep.learner_params(trial.params, sweep.tuning_tasks[0])
     if target.trainable is None:
         folder = trial.path or Path("${trial_dir}")
-        return program_arguments(target, trial.params, trial.seed, folder)
-    return [f"--{name}={value}" for name, value in result.sweep.space.flatten(trial.params).items()]
+        return program_arguments(target, params, trial.seed, folder)
+    return [f"--{name}={value}" for name, value in sweep.space.flatten(trial.params).items()]
 
 
 def _anchored(result: Result, path: str) -> str:

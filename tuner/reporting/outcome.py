@@ -12,6 +12,8 @@ def describe(result: Result, server_flag: str = "") -> str:
     """`server_flag` goes into the commands that it suggests."""
     where = shlex.quote(str(result.stored.folder)) + server_flag
     parts = [summary.ending(result)]
+    if result.is_comparison:
+        return "\n\n".join([*parts, *_comparison(result, where)])
     if result.best:
         goals = " and ".join(map(summary.goal, result.sweep.objectives))
         heading = f"Ranked by {goals}"
@@ -46,3 +48,24 @@ def describe(result: Result, server_flag: str = "") -> str:
         second = f"tuner export {where}" if result.sweep.objectives[1:] or server_flag else again
         steps.append(f"Next: tuner report {where}\n      {second}")
     return "\n\n".join(part for part in (*parts, "\n".join(steps)) if part)
+
+
+def _comparison(result: Result, where: str) -> list[str]:
+    from tuner.reporting.comparison.formats import render
+    from tuner.reporting.comparison.model import Comparison
+
+    comparison = Comparison([result])
+    parts = [render(comparison, "table").rstrip()]
+    if failed := [trial for trial in result.records if trial.state == "failed"]:
+        first = failed[0]
+        parts.append(
+            f"{len(failed)} failed. {result.cell_of(first).sweep.title}: {result.failure(first)}\n"
+            f"See: tuner logs {where} --trial {first.number}"
+        )
+    parts.append("\n".join(f"WARNING: {warning}" for warning in comparison.warnings))
+    if result.status not in ("finished", "running"):
+        parts.append(f"To go on: tuner resume {where}")
+    elif result.best and result.status == "finished":
+        commands = (f"compare {where} --format latex", f"report {where}", f"export {where}")
+        parts.append("Next: " + "\n      ".join(f"tuner {command}" for command in commands))
+    return list(filter(None, parts))

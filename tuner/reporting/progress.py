@@ -71,7 +71,8 @@ class _Progress(Observer):
 
     def _standing(self) -> str:
         text = summary.counts({outcome: self._counts[outcome] for outcome in STATES})
-        for best in self._best:
+        # The values of different tasks do not compare.
+        for best in () if self._state.sweep.tasks[1:] else self._best:
             value = best.values and best.values[0]
             text += f"; best {self._state.sweep.objective.name} {summary.number(value)}"
         return text
@@ -136,7 +137,8 @@ class _Bar(_Progress):
         if record.phase == "search" or not confirm:
             self._bar.update(self._task, completed=self._counts.total(), standing=standing)
             return
-        total = max(self._confirming, (confirm.top + 1) * confirm.seeds)
+        runs = sum(len(cell.tasks) for cell in self._state.sweep.cells)
+        total = max(self._confirming, (confirm.top + 1) * confirm.seeds * runs)
         self._bar.update(self._task, description="confirm", total=total, completed=self._confirming)
 
     def steered(self, text: str) -> None:

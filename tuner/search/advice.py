@@ -32,6 +32,12 @@ def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[
     return advice
 
 
+def edges(sweep: Sweep, winner: Trial) -> list[str]:
+    """Say which of the winner's parameters lie at the edge of their ranges."""
+    ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
+    return list(_at_an_edge(sweep, ranges, winner))
+
+
 def _as_range(dimension: Dimension) -> Range | None:
     """The range, or for three or more numeric choices the range that they span."""
     domain = dimension.domain
@@ -125,7 +131,7 @@ def _legal(sweep: Sweep, winner: Trial, name: str, axis: Range) -> tuple[float, 
     """How far the range may grow: to a built-in's bounds, and not across zero."""
     low = 1 if axis.integer and axis.low > 0 else 0 if axis.low >= 0 else -math.inf
     high = math.inf
-    learner = str(winner.params.get("trainable", sweep.settings.trainable))
+    learner = str(sweep.settings.trainable)
     with contextlib.suppress(trainables.SettingError):
         declared = trainables.spec(learner).parameter(name)
         low = low if declared.low is None else max(low, declared.low)

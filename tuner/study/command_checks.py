@@ -1,6 +1,7 @@
 """Checks a command against a sweep's state, and words the record that will log it."""
 
 import copy
+import dataclasses
 import random
 import time
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from tuner import usercode
 from tuner.config import Space, Sweep, coverage, overrides
 from tuner.config.document import Document, canonical, from_python
 from tuner.config.domains import Choices
-from tuner.config.loader import check_plan
+from tuner.config.loader import check_cell
 from tuner.config.parameters import read_space
 from tuner.config.settings import Settings
 from tuner.config.starts import read_starts
@@ -35,6 +36,13 @@ def accept(state: SweepState, id: str, command: Command, free_number: int) -> Co
     """Return the record for `command`. Raises `InputError` with the reason to refuse it."""
     record = CommandAccepted(id, round(time.time(), 3), command.command, "")
     record.after = len(state.by_number)
+    reshapes = isinstance(command, Add) or (isinstance(command, Change) and command.parameters)
+    if reshapes and state.sweep.compares:
+        raise InputError(
+            f"{state.folder} is a comparison, and a trial or a range that is chosen after seeing "
+            "its results would favour one learner or task. It takes `stop`, `retry`, and `change` "
+            "with --trials or --workers."
+        )
     match command:
         case StopTrial():
             if (trial := _trial(state, command.trial)).state != "running":
@@ -139,9 +147,8 @@ def _changed_parameters(state: SweepState, given: Mapping[str, Any]) -> dict[str
         if name == "trainable" or name not in (*names, *declared):
             raise InputError(f"--set {name}: {_why_not(name, [*names, *declared])}")
         overrides.set_parameter(document, name, entry)
-    compared = sweep.settings.trainable if isinstance(sweep.settings.trainable, list) else ()
-    space = read_space(document, specs, compared)
-    check_plan(document, sweep.settings, space, len(sweep.objectives))
+    space = read_space(document, specs, (), program=sweep.settings.trainable is None)
+    check_cell(document, dataclasses.replace(sweep, space=space, specs=specs))
     if lost := set(names) - {dimension.name for dimension in space.dimensions}:
         raise InputError(f"--set {min(lost)}: must be a value or a range, not a group.")
     # The other entries were read when the sweep began, with the declarations of the user's code.

@@ -43,25 +43,37 @@ def data_routes(sweeps: Sweeps) -> APIRouter:
         name: str,
         top: Top = None,
         format: Literal["json", "yaml", "args"] = "json",
+        learner: str | None = None,
+        task: str | None = None,
     ) -> Response:
         """The best configuration as a sweep file. A list with `top` or several objectives."""
-        text = export.export(sweeps.result(name), top, format)
+        text = export.export(export.part(sweeps.result(name), learner, task), top, format)
         return Response(text, media_type=_TYPES.get(format, "text/plain"))
 
     @router.get("/{name}/weights", response_class=Response)
-    def weights(name: str) -> Response:
+    def weights(name: str, learner: str | None = None, task: str | None = None) -> Response:
         """The winner's, as an .npz archive."""
-        return Response(export.weights(sweeps.result(name)), media_type="application/zip")
+        result = export.part(sweeps.result(name), learner, task)
+        return Response(export.weights(result), media_type="application/zip")
 
     @router.get("/{name}/files")
-    def files(name: str, top: Top = None) -> list[str]:
+    def files(
+        name: str, top: Top = None, learner: str | None = None, task: str | None = None
+    ) -> list[str]:
         """The names of the files that the winner wrote, or with `top` the best few."""
-        return list(export.files(sweeps.result(name), top))
+        return list(export.files(export.part(sweeps.result(name), learner, task), top))
 
     @router.get("/{name}/file", response_class=FileResponse)
-    def file(name: str, path: str, top: Top = None) -> FileResponse:
+    def file(
+        name: str,
+        path: str,
+        top: Top = None,
+        learner: str | None = None,
+        task: str | None = None,
+    ) -> FileResponse:
         """One of those files."""
-        if (found := export.files(sweeps.result(name), top).get(path)) is None:
+        result = export.part(sweeps.result(name), learner, task)
+        if (found := export.files(result, top).get(path)) is None:
             raise InputError(f"The winner of {name} has no file {path}.")
         return FileResponse(found, media_type="application/octet-stream", filename=found.name)
 

@@ -27,7 +27,9 @@ def changes(feed: Feed, name: str, cursor: str, *, can_resume: bool) -> dict[str
     table, outline, parts, steered = feed.cached("summary", lambda: _summary(feed, name))
     if steered != len(state.commands):
         table, outline, parts, _ = feed.cached("summary", lambda: _summary(feed, name), urgent=True)
-    epoch = f"{feed.id}-{rewrites}-{len(outline['columns'])}"
+    epoch = f"{feed.id}-{rewrites}-{len(outline['columns'])}-{len(outline['leaders'])}"
+    if state.sweep.settings.across_tasks:  # Every score moves with the tasks' scales.
+        epoch += f"-{hash(repr(state.scales))}"
     known_epoch, _, count = cursor.partition(":")
     first = int(count) if known_epoch == epoch and count.isdecimal() and len(count) < 12 else 0
     ended = (one for one in state.ended[first:] if state.by_number.get(one.number) is one)
@@ -91,12 +93,11 @@ def _summary(feed: Feed, name: str) -> tuple[TrialTable, dict[str, Any], dict[st
         for block in ("header", "answer", "commands", "causes")
     }
     values |= {**links, "state": feed.state, "advised": _advised(result)}
-    best, folder = result.best, feed.state.folder
-    ids = [best.id, run_id(best.number, "winner", best.seed)] if best else []
-    values["has_weights"] = any(folder.weights(id).exists() for id in ids)
+    values["downloads"] = list(map(_download, result.winners))
     parts |= {block: page.render("sweep.html", block, **values) for block in ("actions", "forms")}
     table, objective = TrialTable(result), result.sweep.objective
-    candidates = result.confirmation.candidates if result.confirmation else ()
+    confirmations = filter(None, (cell.confirmation for cell in result.winners))
+    candidates = [candidate for one in confirmations for candidate in one.candidates]
     scores = [trial.values[0] for trial in result.ranking if trial.values]
     outline = table.outline() | {
         "leaders": [candidate.trial.number for candidate in candidates],
@@ -106,6 +107,19 @@ def _summary(feed: Feed, name: str) -> tuple[TrialTable, dict[str, Any], dict[st
         "log": wants_log(objective, scores),
     }
     return table, outline, parts, len(feed.state.commands)
+
+
+def _download(cell: Result) -> dict[str, Any]:
+    """Say what there is of the winner of a sweep, or of one cell of a comparison."""
+    best, sweep = cell.ranking[0], cell.sweep
+    named = {"learner": sweep.learner, "task": sweep.task} if sweep.whole else {}
+    ids = best.id, run_id(best.number, "winner", best.seed)
+    return {
+        "trial": best,
+        "suffix": f" of {sweep.title}" if sweep.whole else "",
+        "query": urlencode({key: value for key, value in named.items() if value}),
+        "has_weights": any(cell.stored.folder.weights(id).exists() for id in ids),
+    }
 
 
 def _advised(result: Result) -> dict[str, str] | None:

@@ -54,22 +54,14 @@ class Table:
     cells: Sequence[Sequence[Cell]]
 
     def markdown(self) -> str:
-        def text(words: str) -> str:
-            return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", words)
-
+        text = markdown_text
         head, *body = self._lines(text, "**{}**", " \\\\ ")
         lines = [head, ["---", *["---:"] * len(self.columns)], *body]
         rows = "".join(f"| {' | '.join(line)} |\n" for line in lines)
         return f"{text(self.title)}. {text(self.caption)}\n\n{rows}"
 
     def latex(self) -> str:
-        def text(words: str) -> str:
-            if match := re.fullmatch(r"(-?[\d.]+)(?:e(-?\d+))?", words):
-                power = rf"{match[1]} \times 10^{{{match[2]}}}".removeprefix(r"1 \times ")
-                return f"${power if match[2] else words}$"
-            return words.translate(str.maketrans(_LATEX))
-
-        lines = self._lines(text, r"{{\bfseries\boldmath {}}}", r" $\backslash$ ")
+        lines = self._lines(latex_text, r"{{\bfseries\boldmath {}}}", r" $\backslash$ ")
         head, *body = (" & ".join(line) + r" \\" for line in lines)
         return "\n".join(
             [
@@ -85,6 +77,18 @@ class Table:
             [text(row), *((bold if c.winner else "{}").format(text(c.text)) for c in cells)]
             for row, cells in zip(self.rows, self.cells, strict=True)
         ]
+
+
+def markdown_text(words: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", words)
+
+
+def latex_text(words: str) -> str:
+    """Escape the words, or set them as mathematics if they are a number."""
+    if match := re.fullmatch(r"(-?[\d.]+)(?:e(-?\d+))?", words):
+        power = rf"{match[1]} \times 10^{{{match[2]}}}".removeprefix(r"1 \times ")
+        return f"${power if match[2] else words}$"
+    return words.translate(str.maketrans(_LATEX))
 
 
 def tabulate(

@@ -12,8 +12,11 @@ from typing import Any
 from tuner.config.document import to_yaml
 from tuner.reporting import summary
 from tuner.reporting.charts import curves, maps, search
+from tuner.reporting.charts.comparison import comparison_charts
 from tuner.reporting.charts.importance import importances
 from tuner.reporting.charts.view import View
+from tuner.reporting.comparison.formats import grids
+from tuner.reporting.comparison.model import Comparison
 from tuner.reporting.export import as_sweep_file
 from tuner.reporting.page.listing import as_script, causes, listing
 from tuner.reporting.page.templates import Renderer, read_asset
@@ -58,6 +61,9 @@ def answer_values(result: Result) -> dict[str, Any]:
     several = bool(sweep.objectives[1:])
     common = {"result": result, "sweep": sweep, "several": several, "causes": causes(result)}
     common |= {"trial_link": None}
+    if result.is_comparison:
+        comparison = Comparison([result])
+        return common | {"grids": grids(comparison), "doubts": comparison.warnings}
     if best is None:
         return common
     flat = sweep.space.flatten(best.params)
@@ -76,6 +82,8 @@ def answer_values(result: Result) -> dict[str, Any]:
 
 def course_values(view: View) -> dict[str, Any]:
     """Return what the block `course` needs."""
+    if view.sweep.compares:
+        return {"progress": None, "importance": {}, "slices": []}
     shares = importances(view)
     return {
         "sweep": view.sweep,
@@ -87,11 +95,13 @@ def course_values(view: View) -> dict[str, Any]:
 
 def pictures(view: View) -> list[object]:
     """What answers the sweep's question comes first."""
+    if view.result.is_comparison:
+        charts = (chart for _, _, chart in comparison_charts(Comparison([view.result])))
+        return [*charts, *maps.stability_maps(view).values()]
     objectives = view.sweep.objectives[:_MOST_CURVE_CHARTS]
     learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
     stability = maps.stability_maps(view).values()
-    rest = [*learning, *stability] if view.compared else [*stability, *learning]
-    return [*search.pareto_fronts(view), *rest]
+    return [*search.pareto_fronts(view), *stability, *learning]
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:

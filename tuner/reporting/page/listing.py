@@ -24,11 +24,14 @@ class TrialTable:
         self._objectives = result.sweep.objectives
         self._names = [dimension.name for dimension in self._space.searched]
         self._scores: dict[str, dict[int, float]] = {}
-        if confirmation := result.confirmation:
+        self._tasks = ["task"] * (not result.has_one_winner)
+        for confirmation in filter(None, (cell.confirmation for cell in result.cells)):
             sets = {"confirmed": [confirmation.final], "selection seeds": confirmation.candidates}
             for title, candidates in sets.items():
                 means = {one.trial.number: confirmation.of(one) for one in candidates}
-                self._scores[title] = {number: e.mean for number, e in means.items() if e}
+                self._scores.setdefault(title, {}).update(
+                    (n, e.mean) for n, e in means.items() if e
+                )
 
     def outline(self) -> dict[str, Any]:
         """Return all that the script needs but the rows."""
@@ -36,10 +39,10 @@ class TrialTable:
         values = [label(o.name) + " (search)" * bool(self._scores) for o in self._objectives]
         titles = ["trial", "outcome", *self._scores, *values]
         return {
-            "columns": [*titles, *map(label, self._names), "passes", "reason"],
+            "columns": [*titles, *self._tasks, *map(label, self._names), "passes", "reason"],
             "firstValue": len(titles) - len(values),
             "firstParameter": len(titles),
-            "winner": result.best.number if result.best and not several else None,
+            "winner": result.best.number if result.best and not (several or self._tasks) else None,
             "front": [trial.number for trial in result.front] if several else [],
         }
 
@@ -50,6 +53,7 @@ class TrialTable:
             trial.state,
             *(scores.get(trial.number) for scores in self._scores.values()),
             *(map(_cell, trial.values) if trial.values else [None] * len(self._objectives)),
+            *(trial.task for _ in self._tasks),
             *(_cell(flat[name]) if name in flat else None for name in self._names),
             trial.passes,
             trial.reason and label(trial.reason, _LONGEST_REASON),
