@@ -14,6 +14,7 @@ from tuner import store
 from tuner.records import Trial
 from tuner.reporting.export import export
 from tuner.reporting.page import write_report
+from tuner.reporting.tables import leaders
 from tuner.result import Result
 
 
@@ -151,3 +152,66 @@ def test_twenty_thousand_trials_fit_in_15_megabytes(tmp_path):
     assert data["trials"]["rows"][0][0] == result.best.number
     assert f"The best {len(data['trials']['rows']):,} fit in this page" in page
     assert "3,000 of 20,000 trials" in page
+
+
+def test_the_filter_takes_printed_numbers_and_names_and_survives_back_and_reload(browser, tmp_path):
+    layers = {"layers": {"values": [7, 17, None]}}
+    result = folders.make(tmp_path, parameters={"lr": folders.STEP, **layers}, **folders.TWO_GOALS)
+    trial = next(trial for trial in result.records if 1e-3 < trial.params["lr"] < 1e-2)
+    with opened(browser, result) as page:
+        page.fill("#search", f"{trial.params['lr']:.4g}")
+        assert column(page, 1) == [str(trial.number)]
+        for value, text in ((None, "null"), (7, "7")):
+            page.fill("#search", f"layers={text}")
+            count = sum(trial.params["layers"] == value for trial in result.records)
+            assert page.text_content("#range").endswith(f" of {count}")
+            assert set(column(page, 6)) == {text}
+        page.select_option("#outcome", "front")
+        front = {str(trial.number) for trial in result.front if trial.params["layers"] == 7}
+        assert (set(column(page, 1)), page.locator(".badge").count()) == (front, len(front))
+        page.go_back()
+        page.wait_for_selector(f"#range:has-text('of {count}')")
+        assert page.input_value("#outcome") == ""
+        again = browser.new_page()
+        again.goto(page.url)
+        assert (again.input_value("#search"), column(again, 1)) == ("layers=7", column(page, 1))
+        again.close()
+
+
+def test_close_losses_are_told_apart(browser, tmp_path):
+    def close(sweep, run, passes):
+        loss = 1000.009 + run.number * 0.0005
+        rows = [{"pass": 1, "loss": loss}]
+        return dataclasses.replace(run, state="complete", values=[loss], passes=1, history=rows)
+
+    result = folders.make(tmp_path, 5, outcome=close, metric={"name": "loss"})
+    losses = pytest.approx([trial.value for trial in result.records], abs=1e-5)
+    assert [float(line.split()[1]) for line in leaders(result, 5).splitlines()[1:]] == losses
+    with opened(browser, result) as page:
+        assert list(map(float, column(page, 3))) == losses
+        assert page.text_content(".figures b") == "1000.009"
+
+
+def test_every_kind_of_failure_is_listed_with_its_traceback(tmp_path):
+    kinds = ["HTTPError: 404", "HTTPError: 500", *(f"{name}Error: no" for name in "ABCDEFG")]
+
+    def bad(sweep, run, passes):
+        reason = f"{kinds[run.number % 9]} at {run.params['lr']}"
+        return dataclasses.replace(run, state="failed", reason=reason)
+
+    result = folders.make(tmp_path, 27, outcome=bad)
+    result.stored.folder.output("1").write_text("Traceback (most recent call last):\n  in fetch")
+    section = content(result)[0].partition('class="card below causes"')[2].partition("</ul>")[0]
+    assert section.count("<b>3</b> failed") == section.count("tuner logs") == 9
+    assert "in fetch" in section
+
+
+def test_the_map_says_which_trials_a_condition_keeps_off_it_and_a_hover_is_whole(tmp_path):
+    critic = {**folders.STEP, "when": {"kind": "a"}}
+    space = {"lr": folders.STEP, "kind": {"values": ["a", "b"]}, "lr_critic": critic}
+    space |= {f"extra{n}": {"values": [1, 2]} for n in range(7)}
+    result = folders.make(tmp_path, parameters=space)
+    page, data = content(result)
+    absent = sum(trial.params["kind"] == "b" for trial in result.records)
+    assert f"Not shown, as they have no lr_critic: {absent} of 60 trials" in page
+    assert "extra6: " in data["plots"][0]["data"][-1]["text"][0]

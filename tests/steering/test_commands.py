@@ -1,18 +1,24 @@
 """The four commands, on sweeps at rest and on running ones."""
 
+import html
 import json
+import re
 import shlex
 import time
 
 import pytest
+from fastapi.testclient import TestClient
 
 import tuner
 from tests.steering.running import running_sweep, wait_for
 from tests.toys import source
 from tuner import config, store
+from tuner.reporting.page import render
 from tuner.search.samplers.tpe import TpeSampler
 from tuner.store.inbox import Inbox
 from tuner.study.steering import Steering
+from tuner.web.app import create_app
+from tuner.web.sweeps import Sweeps
 
 X = {"min": 1e-4, "max": 1, "log": True}
 BOWL = source("Bowl", {"x": X, "y": {"min": 0.0, "max": 1.0}}, trials=12)
@@ -190,3 +196,36 @@ def test_a_study_of_ones_own_obeys_commands(tmp_path):
     with tuner.Study(spec, tmp_path) as study:
         assert [study.ask().params["x"] for _ in range(2)] == [0.5, 0.25]
     assert config.load(tmp_path / "sweep.yaml", needs_code=False).space.searched == []
+
+
+def test_the_report_says_when_each_change_was_made_and_draws_both_spaces(inline):
+    folder = inline(BOWL, method="random", trials=6).path
+    tuner.change(folder, trials=9, parameters={"y": 2.5, "x": {"values": [0.5, 3.0, 4.0]}})
+    page = render(resume(inline, folder))
+    assert re.search(r"\d\d:\d\d UTC, after 6 trials</dt><dd>Changed: x is now one of", page)
+    assert '"columns":["trial","outcome","loss","x","y",' in page
+
+
+def test_a_comparison_takes_retries_and_a_budget_but_no_favours(inline):
+    tasks = {"good": {}, "bad": {"parameters": {"fault": "raise"}}}
+    sweep = source("Walk", {"x": {"min": 0.1, "max": 1.0}}, tasks=tasks, trials=4, passes=2)
+    folder = inline(sweep, method="random").path
+    with pytest.raises(tuner.InputError, match="is a comparison"):
+        tuner.add(folder, {"x": 0.5})
+    with pytest.raises(tuner.InputError, match="is a comparison"):
+        tuner.change(folder, parameters={"x": 0.5})
+    retried = tuner.retry(folder).trials
+    assert [tuner.load(folder).records[number].task for number in retried] == ["bad", "bad"]
+    tuner.change(folder, trials=6)
+    result = resume(inline, folder)
+    counts = [(cell.counts["complete"], cell.counts["failed"]) for cell in result.cells]
+    assert counts == [(3, 0), (0, 3)]
+
+    client = TestClient(create_app(Sweeps(folder), "t"), headers={"Authorization": "Bearer t"})
+    news = client.get(f"/live/sweeps/{folder.name}").json()
+    assert (len(news["ended"]), "task" in news["outline"]["columns"]) == (6, True)
+    assert "card comparison" in news["parts"]["answer"]
+    link = re.search(r'href="([^"]*/best[^"]*)"', news["parts"]["actions"])[1]
+    assert f"trial: {result.best.number}" in client.get(html.unescape(link)).text
+    for part in ("charts/pictures", "trials/0"):
+        assert client.get(f"/live/sweeps/{folder.name}/{part}").json()["plots"]

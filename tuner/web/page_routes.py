@@ -1,5 +1,6 @@
 """The app's pages, and the requests by which they keep themselves up to date."""
 
+import importlib
 import json
 from collections.abc import Callable
 from importlib import resources
@@ -53,6 +54,8 @@ def page_routes(sweeps: Sweeps, server: Callable[[Request], Any]) -> APIRouter:
 
     @router.get("/live/sweeps/{name}/charts/{block}")
     def charts(name: str, block: Literal["pictures", "course"], version: str = "") -> Response:
+        if block == "course":  # This takes a second or two, in which the feed must stay free.
+            importlib.import_module("sklearn.ensemble")
         with sweeps.feed(name) as feed:
             region = sweep_page.charts(feed, block)
         return _json(None if region.version == version else region)

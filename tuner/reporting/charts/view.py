@@ -83,9 +83,8 @@ class View:
         best = self.result.best
         if best and trials and trials[0] is best and not self.sweep.objectives[1:]:
             place, size = ([x(best)], [y(best)]), 10 + 11 * scale
-            marks.append(
-                model.Dots("winner", *place, [self.note(best)], "ring", model.WINNER, size)
-            )
+            ring = model.Dots("winner", *place, [self.note(best)], "ring", model.WINNER, size)
+            marks.append(dataclasses.replace(ring, trials=[best.number]))
         return marks
 
     def note(self, trial: Trial) -> str:
