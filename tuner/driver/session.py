@@ -136,11 +136,15 @@ def _open_engine(
             yield stack.enter_context(LocalEngine(log, asked_for_gpus=asked))
         else:
             from tuner.engines.ray.opening import ray_engine
+            from tuner.engines.ray.progress_bar import progress_bar
 
             folder, address, dashboard = writer.folder.path, options.address, options.dashboard
-            yield stack.enter_context(
+            engine = stack.enter_context(
                 ray_engine(sweep, folder, log, note, address=address, dashboard=dashboard)
             )
+            if dashboard:
+                stack.enter_context(progress_bar(lambda: (writer.state.done, writer.state.budget)))
+            yield engine
 
 
 def _close_quietly(close: Callable[[], None]) -> None:

@@ -90,6 +90,11 @@ class SweepState:
         return [self.by_number[number] for number in sorted(self.by_number)]
 
     @property
+    def done(self) -> int:
+        """The number of trials that have an outcome."""
+        return len(self.by_number) - len(self.unfinished)
+
+    @property
     def explored(self) -> Sweep:
         """The sweep with a space that holds all its trials, for showing and comparing them."""
         return replace(self.sweep, space=self.covering_space) if self.covering_space else self.sweep

@@ -103,7 +103,7 @@ class Feed:
             # Until the window is full it reaches back to the start of the clock.
             full = len(self._clocks) == _RECENT_TRIALS
             pace = (self._clocks[-1] - self._clocks[0] * full) / (len(self._clocks) - full)
-            left = pace * (state.budget - len(state.by_number) + len(state.unfinished))
+            left = pace * (state.budget - state.done)
         if timeout := state.sweep.settings.timeout:
             since = time.time() - self._last_assigned if self._last_assigned else 0
             left = min(left, max(0, timeout - state.clock - since))

@@ -38,7 +38,10 @@ class RayEngine:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(Mailbox)
         self._mailbox = actor.options(
-            num_cpus=0, max_concurrency=_MAX_OPEN_CALLS, scheduling_strategy=here
+            num_cpus=0,
+            max_concurrency=_MAX_OPEN_CALLS,
+            scheduling_strategy=here,
+            enable_task_events=False,  # The dashboard would show its calls as progress.
         ).remote()
         self._cleanup.callback(ray.kill, self._mailbox)
 
