@@ -5,7 +5,7 @@ const SHADES = ["#440154", "#3b528b", "#21918c", "#5ec962", "#c9cd1a"];
 const MAX_LINES = 300, MAX_AXES = 16;
 
 // Return where a column's values lie from 0 to 1, and the values that label its axis.
-function parallelScale(column) {
+function parallelScale(column, log) {
   const values = [...new Set(column)].filter((value) => value !== null);
   if (values.some((value) => typeof value !== "number")) {
     const places = new Map(values.sort().map((value, i) => [value, (i + 0.5) / values.length]));
@@ -13,20 +13,21 @@ function parallelScale(column) {
     return { place: (value) => places.get(value), ticks: values.filter((_, i) => i % stride === 0) };
   }
   const sorted = Float64Array.from(values).sort(), low = sorted[0], high = sorted.at(-1);
-  const scale = low > 0 && high / low > 100 ? Math.log : Number;
+  const scale = low > 0 && log ? Math.log : Number;
   const place = (value) => high > low ? (scale(value) - scale(low)) / (scale(high) - scale(low)) : 0.5;
   return { place, ticks: values.length ? [...new Set([low, high])] : [] };
 }
 
 function parallelPlot(table, chosen) {
-  const { columns, rows, firstValue, firstParameter } = table.content;
+  const { columns, rows, firstValue, firstParameter, log, logColumns } = table.content;
   const span = (from, to) => [...columns.keys()].slice(from, to);
   const axes = [...span(firstParameter, -2).slice(0, MAX_AXES), ...span(firstValue, firstParameter)];
   const stride = Math.ceil(table.shown.length / MAX_LINES);
   const picked = rows.filter((row) => chosen.has(row[0])).slice(0, MAX_LINES);
   const drawn = new Set([...table.shown.filter((_, i) => i % stride === 0), ...picked]);
   const lines = rows.filter((row) => drawn.has(row));
-  const scales = axes.map((i) => parallelScale(lines.map((row) => row[i])));
+  const isLog = (i) => i < firstParameter ? log : logColumns.includes(columns[i]);
+  const scales = axes.map((i) => parallelScale(lines.map((row) => row[i]), isLog(i)));
 
   function trace(own, color, width, opacity) {
     const points = own.flatMap((row) => [...axes.map((i, x) => row[i] === null ? [] :

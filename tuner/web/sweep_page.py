@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from tuner.config.domains import Domain, Interval
 from tuner.records import Trial, run_id
 from tuner.reporting.charts import maps, search
 from tuner.reporting.charts.scales import wants_log
 from tuner.reporting.charts.view import View
+from tuner.reporting.charts.words import label
 from tuner.reporting.page import document
 from tuner.reporting.page.listing import TrialTable
 from tuner.result import Result
@@ -105,8 +107,13 @@ def _summary(feed: Feed, name: str) -> tuple[TrialTable, dict[str, Any], dict[st
         "metric": objective.name,
         "axis": objective.step or "pass",
         "log": wants_log(objective, scores),
+        "logColumns": [label(d.name) for d in result.sweep.space.searched if _is_log(d.domain)],
     }
     return table, outline, parts, len(feed.state.commands)
+
+
+def _is_log(domain: Domain) -> bool:
+    return isinstance(domain, Interval) and domain.range.log
 
 
 def _download(cell: Result) -> dict[str, Any]:

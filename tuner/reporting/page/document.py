@@ -40,8 +40,7 @@ def render(result: Result) -> str:
     scripts = [read_asset("plotly", "package_data/plotly.min.js"), *own]
     return renderer.render(
         "report.html",
-        **answer_values(result),
-        **course_values(view),
+        **answer_values(result) | course_values(view),
         pictures=pictures(view),
         written=time.time(),
         listed=len(trials["rows"]),
