@@ -1,6 +1,7 @@
 """Joining a cluster: a real `tuner serve`, and a Ray that asks for no token."""
 
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -129,6 +130,17 @@ def test_a_cluster_without_a_token_is_joined_only_on_request(tmp_path):
         refused, joined = join(address, tmp_path, script)
     assert "asks for no token" in refused
     assert joined == "joined [0]"
+
+
+def test_a_server_that_joins_opens_no_node_without_a_token(command, monkeypatch):
+    # Only a second machine could be outside the cluster, so that answer is given here.
+    monkeypatch.setattr("tuner.service.server.has_node_here", lambda address: False)
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("TUNER_TOKEN", TOKEN)
+    handler = signal.getsignal(signal.SIGTERM)
+    code, _, err = command("serve", "--port", 0, "--address", "127.0.0.1:9")
+    signal.signal(signal.SIGTERM, handler)
+    assert (code, "opens no Ray node without one" in err) == (2, True), err
 
 
 @pytest.mark.parametrize("address", ["http://host:8000", "host:port", ":6379", "host:70000"])
