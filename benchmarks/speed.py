@@ -5,10 +5,13 @@ python -m benchmarks.speed [MEASURE ...] [--seed 0]
 
 import argparse
 import compileall
+import os
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cpu_kernels
@@ -75,6 +78,41 @@ def driver(seed):
     print(f"the driver spends {1000 * run.driver_cpu / (count * passes):.1f} ms on a result")
 
 
+def engines(seed):
+    def medians(run):
+        pairs = [[run(engine) for engine in ("local", "ray")] for _ in range(REPEATS)]
+        columns = list(zip(*pairs, strict=True))
+        first = statistics.median(timing.first_result for timing in columns[0])
+        return first, *(statistics.median(t.seconds for t in column) for column in columns)
+
+    first, local, ray = medians(lambda e: ours("own.yaml", trials=20, seed=seed, engine=e))
+    print(f"the local engine's first result: {first:.1f} s (within 2 s)")
+    print(
+        f"20 trivial trials, local against Ray: {local:.1f} s / {ray:.1f} s = {local / ray:.0%} (under 33%)"
+    )
+    _, local, ray = medians(lambda e: ours("svrg.yaml", seed=seed, engine=e))
+    print(
+        f"svrg.yaml, local against Ray: {local:.1f} s / {ray:.1f} s = {local / ray:.0%} (at most 60%)"
+    )
+
+
+def state(seed):
+    """The time to write the state is that of `numpy.save` and a sync, on the same disk."""
+    size = 300_000_000
+    with tempfile.TemporaryFile() as file:
+        array, began = np.ones(size, "u1"), time.perf_counter()
+        np.save(file, array)
+        os.fsync(file.fileno())
+        writing = time.perf_counter() - began
+    for engine in ("local", "ray"):
+        keys = {"trainable": "train.py:Heavy", "trials": 1, "passes": 3, "engine": engine}
+        small, large = (ours("own.yaml", bytes=n, seed=seed, **keys) for n in (1, size))
+        print(
+            f"300 MB of state on {engine}: {large.search - small.search:+.1f} s, where writing it "
+            f"takes {writing:.1f} s; {1000 * (large.driver_gb - small.driver_gb):+.0f} MB in the driver"
+        )
+
+
 def start(seed):
     def bare():
         began = time.time()
@@ -92,7 +130,7 @@ def start(seed):
 
 
 def main():
-    measures = (kernels, start, reference, workers, driver, trivial, scale, large)
+    measures = (kernels, start, engines, state, reference, workers, driver, trivial, scale, large)
     by_name = {measure.__name__: measure for measure in measures}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("measures", nargs="*", help=f"of {', '.join(by_name)}; default: all")

@@ -15,6 +15,7 @@ import tuner
 
 FUNCTIONS = """
 import time
+from trainables import Learner
 
 def trivial(params):
     for done in range(1, 21):
@@ -24,6 +25,18 @@ def dozing(params):
     while True:
         time.sleep(0.26)
         yield {"loss": params["x"]}
+
+class Heavy(Learner):
+    def start(self):
+        import numpy
+        self.array = numpy.ones(self.params["bytes"], "u1")
+
+    def step(self):
+        time.sleep(0.3)
+        return {"loss": self.params["x"]}
+
+    def state(self):
+        return {"weights": self.array}
 """
 OWN = "trainable: train.py:trivial\nmetric: loss\nparameters: {x: {min: 0.0, max: 1.0}}"
 
@@ -47,7 +60,8 @@ def ours(file, **keys):
         Path(folder, "train.py").write_text(FUNCTIONS)
         Path(folder, "own.yaml").write_text(OWN)
         command = [sys.executable, "-m", "tuner", "sweep", file, "--out", "out"]
-        command += ["--workers", str(keys.pop("workers"))] if "workers" in keys else []
+        for flag in keys.keys() & {"workers", "engine"}:
+            command += [f"--{flag}", str(keys.pop(flag))]
         command += [word for k, v in keys.items() for word in ("--set", f"{k}={json.dumps(v)}")]
         log, size, peak, moments = Path(folder, "out/log.jsonl"), 0, 0, []
         began = time.perf_counter()

@@ -83,6 +83,12 @@ def test_the_python_api_runs_as_shown(cluster, tmp_path, monkeypatch):
     assert len(tuner.load("sweeps/svrg").records) == 32
 
 
+def test_ask_and_tell_runs_as_shown(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("python", [ROOT / "docs/ask-and-tell.md"])[0], {})
+    assert tuner.load("sweeps/mine").best.params["lr"] == pytest.approx(0.5, abs=0.3)
+
+
 def test_flags_in_the_manual_and_in_the_commands_are_the_same():
     group = typer.main.get_command(cli.app)
     every = {**group.commands, **group.commands["data"].commands}
