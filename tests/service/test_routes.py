@@ -116,7 +116,7 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     command += ["--seed", "0", "--max-examples", "15", "--phases", "coverage,fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 19" in done.stdout
+    assert "Tested: 20" in done.stdout
 
 
 def test_the_commands_steer_a_served_sweep(server, command):
