@@ -8,8 +8,8 @@ trainable:
   td: td
 tasks:
   random_mdp: {data: {generator: random_mdp, transitions: 5000, features: 50}}
-  mountain_car: {data: {generator: MountainCar, transitions: 5000}}
-  cart_pole: {data: {generator: CartPole, transitions: 5000}}
+  mountain_car: {data: {generator: MountainCar, transitions: 5000, grid: 4, sigma: 0.1}}
+  acrobot: {data: {generator: Acrobot, transitions: 5000, grid: 2, sigma: 0.5}}
 metric: {name: mspbe, goal: minimize}
 trials: 1200                # 80 for each of the 15 cells
 passes: 30

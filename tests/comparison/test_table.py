@@ -108,3 +108,12 @@ def test_separate_folders_are_compared_with_warnings(inline, command, tmp_path):
     inline(source(bowl, metric={"name": "loss", "goal": "maximize"}, trials=2), tmp_path / "up")
     assert "cannot be compared" in command("compare", first, "up")[2]
     assert "not confirmed on fresh seeds" in command("compare", "up")[2]
+
+
+def test_a_learner_that_was_still_catching_up_gets_a_warning(inline):
+    learners = {"ahead": learner(floor=1, noise=1e-4), "behind": learner(floor=1.05, noise=1e-4)}
+    starts = [{"x": 0.1}, {"x": 0.5}]
+    file = source(learners, trials=4, start_from=starts, confirm={"top": 1, "seeds": 5})
+    (warning,) = Comparison([inline(file)]).warnings
+    assert warning.startswith("behind gained more")
+    assert not Comparison([inline(file, start_from=starts[::-1])]).warnings

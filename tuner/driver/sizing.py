@@ -82,7 +82,9 @@ class CohortSizer:
 
     @property
     def _adaptive(self) -> bool:
-        return SAMPLERS[self.sweep.settings.method].learns
+        """Early results steer the sampler, or decide which trials go on to further tasks."""
+        settings = self.sweep.settings
+        return SAMPLERS[settings.method].learns or bool(settings.across_tasks)
 
     def _pack(self) -> int:
         """Timing decides this, so it must not decide which trials a lone worker runs."""

@@ -1,5 +1,6 @@
 """Finds what makes a comparison unfair, unfinished or unsure."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tuner.reporting.comparison.entries import Entry
 from tuner.result import Result
 from tuner.search import advice
 from tuner.search.confirmation import seed_advice
+from tuner.search.ranking import ranked
 
 _FEW_SEEDS = 5
 _UNEVEN_PASSES = 1.25
@@ -35,7 +37,8 @@ def doubts(
     if (seeds := min((len(e.runs) for e in entries if e.confirmed), default=99)) < _FEW_SEEDS:
         yield f"With {seeds} seeds the intervals are rough. Set confirm.seeds to 10 or more."
     for task, column in columns.items():
-        for difference in _differences(list(column.values())):
+        own_entries = list(column.values())
+        for difference in (*_differences(own_entries), *_still_improving(own_entries)):
             yield f"On {task}: {difference}" if task else difference
     for cell, entry in {entry.cell: entry for entry in entries}.items():
         name = entry.learner if cell.sweep.settings.across_tasks else title(entry)
@@ -76,6 +79,27 @@ def _differences(entries: Sequence[Entry]) -> Iterator[str]:
         if keys := sorted(key for key in one | other if one.get(key) != other.get(key)):
             names = f"{by_sweep[0].learner} and {entry.learner}"
             yield f"The data differ between {names}, in {', '.join(keys)}."
+
+
+def _still_improving(entries: Sequence[Entry]) -> Iterator[str]:
+    """The intervals cover the luck of the seeds, but not that of the search."""
+    best = next((entry.estimate for entry in entries if entry.mark == "best"), None)
+    for entry in entries:
+        sweep, trials = entry.cell.sweep, entry.cell.records
+        if entry.mark != "worse" or sweep.settings.across_tasks or sweep.settings.method == "grid":
+            continue
+        leaders = (
+            ranked(sweep.objectives, own)[:1] for own in (trials[: len(trials) // 2], trials)
+        )
+        values = [trial.values[0] for own in leaders for trial in own if trial.values]
+        if best and entry.estimate and values[1:] and not (entry.log and min(values) <= 0):
+            points = (*values, best.mean, entry.estimate.mean)
+            half, end, lead, own = (math.log(point) if entry.log else point for point in points)
+            if abs(half - end) > abs(lead - own):
+                yield (
+                    f"{entry.learner} gained more in the second half of its search than it lies "
+                    "behind the best, so more trials may change the order."
+                )
 
 
 def _setting(key: str) -> Callable[[Entry], Any]:
