@@ -1,11 +1,6 @@
 # Five policy-evaluation methods on three datasets. Each is tuned on each with the same budget.
 name: compare
-trainable:
-  svrg: svrg
-  saga: saga
-  scsg: scsg
-  gtd2: gtd2
-  td: td
+trainable: [svrg, saga, scsg, gtd2, td]
 tasks:
   random_mdp: {data: {generator: random_mdp, transitions: 5000, features: 50}}
   mountain_car: {data: {generator: MountainCar, transitions: 5000, grid: 4, sigma: 0.1}}

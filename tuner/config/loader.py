@@ -227,7 +227,10 @@ def _check_data(document: Document, specs: Sequence[Spec], folder: Path) -> bool
     tasks = document.content.get("tasks") or {}
     own = {name: task for name, task in tasks.items() if task and task.get("data") is not None}
     sections = [document.section(("tasks", name), task) for name, task in own.items()]
-    sections += [document] if not own or len(own) < len(tasks) else []
+    if not own or len(own) < len(tasks):
+        sections.append(document)
+    elif document.content.get("data") is not None:
+        document.warn(("data",), "is not used, since every task has its own.")
     return any([check_data(section, specs, folder) for section in sections])  # noqa: C419
 
 

@@ -115,7 +115,8 @@ def _draw_mark(axes: Axes, mark: model.Mark) -> Any:
     if isinstance(mark, model.Line):
         x, y = ([math.nan if v is None else v for v in values] for values in (mark.x, mark.y))
         width, order = mark.width * _POINTS_A_PIXEL, 0.9 if mark.backdrop else 2
-        return axes.plot(x, y, color=mark.colour, lw=width, zorder=order)[0]
+        joins = "steps-post" if mark.steps else "default"
+        return axes.plot(x, y, color=mark.colour, lw=width, zorder=order, drawstyle=joins)[0]
     marker, size = _MARKERS.get(mark.shape, "o"), mark.size * _POINTS_A_PIXEL
     colours = [model.ramp_colour(shade) for shade in mark.shades] or mark.colour
     width = {"ring": 1.5, "circle": 0.8, "cross": 0.9}.get(mark.shape, 0.3)
