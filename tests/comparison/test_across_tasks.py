@@ -60,15 +60,12 @@ def test_it_goes_with_tpe_seeds_rungs_and_a_kill(inline, tmp_path):
     assert sorted(run.value for run in again.runs) == sorted(run.value for run in result.best.runs)
 
 
-def test_a_grid_that_drops_the_best_on_early_scales_says_so(inline):
+def test_a_trial_that_was_dropped_on_early_scales_gets_a_warning(inline):
     tasks = {"small": {"data": {"at": 0.0}}, "large": {"data": {"at": 1.0}}}
-    missed = 0
-    for count in (13, 15, 25, 27):
-        parameters = {"x": {"values": [n / (count - 1) for n in range(count)]}, "noise": 0}
-        keys = {"tasks": tasks, "across_tasks": "worst", "parameters": parameters, "passes": 1}
-        result = inline(source(BOWL, method="grid", trials=None, **keys))
-        print(count, result.best.params, result.counts, result.warnings)
-        if result.best.params["x"] != 0.5:
-            missed += 1
-            assert "might have won" in " ".join(result.warnings)
-    assert missed
+    values = [n / 12 for n in range(13)]
+    keys = {"tasks": tasks, "across_tasks": "worst", "passes": 1, "method": "grid", "trials": None}
+    file = source(BOWL, parameters={"x": {"values": values}, "noise": 0}, **keys)
+    assert inline(file).best.params["x"] == 0.5
+    from_one_corner = inline(file, start_from=[{"x": x} for x in values])
+    assert from_one_corner.best.params["x"] != 0.5
+    assert "might have won" in from_one_corner.warnings[0]

@@ -102,3 +102,16 @@ def test_mistakes_are_named(server, command, monkeypatch):
     found["Set TUNER_TOKEN"] = 2, refused("list")
     for message, (expected, (code, err)) in found.items():
         assert (code, message in err) == (expected, True), err
+
+
+def test_a_comparison_uploads_each_learner_and_each_tasks_data(server, command):
+    outside = Path("data/b.txt").absolute()
+    learners = "trainable: {f: ../code/f.py:fit, p: {program: p.py}}\nmetric: loss\n"
+    tasks = f"tasks: {{a: {{data: a.txt}}, b: {{data: {outside}}}}}"
+    files = {"code/f.py": "def fit(params): ...", "lab/p.py": "", "lab/a.txt": "", "data/b.txt": ""}
+    write({**files, "lab/both.yaml": learners + tasks})
+    assert command("sweep", "lab/both.yaml", "--server", server.url, "--detach")[0] == 0
+    unpacked = server.home.files("both")
+    sent = config.load(server.home.sweep_file("both"), {"folder": str(unpacked / "lab")})
+    assert [task.data for task in sent.tasks] == ["a.txt", "../data/b.txt"]
+    assert all((unpacked / name).is_file() for name in files)

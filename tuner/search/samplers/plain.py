@@ -1,9 +1,11 @@
 """The samplers that pay no heed to results: a grid, and random draws."""
 
+import itertools
 import random
 from collections.abc import Iterator
 
 from tuner.config import Params
+from tuner.config.sweep import MAX_GRID
 from tuner.store import SweepState
 
 _DRAWS_IN_A_COUNTABLE_SPACE = 50
@@ -13,6 +15,11 @@ _DRAWS = 5000
 class GridSampler:
     def __init__(self, state: SweepState, width: int) -> None:
         self._points = state.sweep.space.grid()
+        if state.sweep.settings.across_tasks:
+            # The first trials set the tasks' scales, so they must not all lie in one corner.
+            points = list(itertools.islice(self._points, MAX_GRID))
+            random.Random(state.sweep.settings.seed).shuffle(points)
+            self._points = iter(points)
 
     def propose(self, number: int) -> Iterator[Params]:
         return self._points
