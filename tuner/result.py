@@ -112,9 +112,10 @@ class Result:
         """That of `best`. None if the sweep asks for none, or has not finished it."""
         if self.sweep.compares and self.winners and all(c.confirmation for c in self.winners):
             return self.winners[0].confirmation
-        if self.sweep.compares and self.sweep.settings.tasks:
+        settings = self.sweep.settings
+        if self.sweep.compares and (settings.tasks or not isinstance(settings.trainable, list)):
             return None
-        # Format 1 confirmed the best trials of all its learners together.
+        # Format 1 confirmed the best trials of a list of learners together.
         return confirmation.confirm(self.stored)[0]
 
     @cached_property
@@ -153,7 +154,8 @@ class Result:
         if self.best is None:
             return None
         if self.confirmation:
-            runs = list(self.confirmation.final.runs)
+            final = self.confirmation.final.runs
+            runs = [run for run in final if run.task == final[0].task]
         else:
             run = self.stored.runs.get(run_id(self.best.number, "winner", self.best.seed))
             runs = [run] if run else []

@@ -112,8 +112,8 @@ def _by_task(comparison: Comparison) -> Grid:
     ]
     notes = [f"Each learner is tuned for the {summary.goal(comparison.objective)}"]
     across = all(entry.cell.sweep.settings.across_tasks for entry in entries)
-    scope = "for one configuration on all tasks" if across else "on each task"
-    notes[0] += f", with {_span([entry.trials for entry in entries])} trials {scope}."
+    scope = " for all tasks together" if across else " a task" * (len(columns) > 1)
+    notes[0] += f", with {_span([entry.trials for entry in entries])} trials{scope}."
     if seeds := [len(entry.runs) for entry in entries if entry.confirmed]:
         logs = {entry.log for entry in entries}
         kind = "Mean" if logs == {False} else "Geometric mean"

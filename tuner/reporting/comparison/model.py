@@ -35,6 +35,7 @@ class Standing:
 class Comparison:
     def __init__(self, results: Sequence[Result]) -> None:
         """Raises `InputError` unless the sweeps all optimise the same metric."""
+        results = list({(str(r.stored.folder), r.sweep.title): r for r in results}.values())
         self.results, self.objective = results, results[0].sweep.objective
         for result in results:
             own, first = result.sweep.objective, self.objective
