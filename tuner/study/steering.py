@@ -55,8 +55,11 @@ class Steering:
                     continue
                 try:
                     record = accept(state, id, parse(content), study.free_number())
-                except InputError as error:
-                    self._answer(id, {"refused": str(error)})
+                except Exception as error:  # A command that stayed would break every resume too.
+                    reason = (
+                        error if isinstance(error, InputError) else f"Cannot do that: {error!r}."
+                    )
+                    self._answer(id, {"refused": str(reason)})
                     continue
                 retried = record.trials if record.command == "retry" else []
                 if any(run.id in held for n in retried for run in state.by_number[n].runs):

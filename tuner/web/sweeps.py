@@ -40,12 +40,13 @@ class Sweeps:
         return [self.path.name] if alone else [f.path.name for f in store.all_folders(self.path)]
 
     def folder(self, name: str) -> store.Folder:
-        if name not in (names := self.names()):
-            advice = hint(name, names) if names else ""
-            raise NotFound(f"There is no sweep called {name}. {advice}".strip())
-        return store.Folder(
-            self.path if store.Folder(self.path).holds_sweep() else self.path / name
-        )
+        alone = store.Folder(self.path).holds_sweep()
+        folder = store.Folder(self.path if alone else self.path / name)
+        with contextlib.suppress(OSError):  # The name may be too long for a file.
+            if folder.path.name == name != ".." and folder.holds_sweep():
+                return folder
+        advice = hint(name, names) if (names := self.names()) else ""
+        raise NotFound(f"There is no sweep called {name}. {advice}".strip())
 
     def statuses(self) -> list[SweepStatus]:
         found = []
