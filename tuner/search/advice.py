@@ -35,7 +35,7 @@ def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[
 def edges(sweep: Sweep, winner: Trial) -> list[str]:
     """Say which of the winner's parameters lie at the edge of their ranges."""
     ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
-    return list(_at_an_edge(sweep, ranges, winner))
+    return [advice.text for advice in _at_an_edge(sweep, ranges, winner)]
 
 
 def _as_range(dimension: Dimension) -> Range | None:

@@ -98,10 +98,9 @@ class Steering:
 
 
 def parse(content: bytes) -> Command:
+    adapter: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="command")])
     try:
-        return TypeAdapter(Annotated[Command, Field(discriminator="command")]).validate_json(
-            content
-        )  # type: ignore[arg-type,no-any-return]
+        return adapter.validate_json(content)
     except ValidationError as errors:
         first = errors.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"][1:])

@@ -51,7 +51,8 @@ def progress_bar(progress: Progress) -> Iterator[None]:
 
 def _count(progress: Progress, closing: threading.Event) -> None:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    actor: Any = ray.remote(num_cpus=0, concurrency_groups={"control": 1})(TrialCounter)
+    options: dict[str, Any] = {"num_cpus": 0, "concurrency_groups": {"control": 1}}
+    actor: Any = ray.remote(**options)(TrialCounter)
     counter = actor.options(scheduling_strategy=here).remote()
     tasks: list[Any] = []
     shown, trials_a_task = 0, max(1, (progress()[1] or 0) / _MAX_TASKS)
