@@ -79,6 +79,9 @@ def driver(seed):
 
 
 def engines(seed):
+    def share(part, whole):
+        return f"{part:.1f} s / {whole:.1f} s = {part / whole:.0%}"
+
     def medians(run):
         pairs = [[run(engine) for engine in ("local", "ray")] for _ in range(REPEATS)]
         columns = list(zip(*pairs, strict=True))
@@ -87,13 +90,9 @@ def engines(seed):
 
     first, local, ray = medians(lambda e: ours("own.yaml", trials=20, seed=seed, engine=e))
     print(f"the local engine's first result: {first:.1f} s (within 2 s)")
-    print(
-        f"20 trivial trials, local against Ray: {local:.1f} s / {ray:.1f} s = {local / ray:.0%} (under 33%)"
-    )
+    print(f"20 trivial trials, local against Ray: {share(local, ray)} (under 33%)")
     _, local, ray = medians(lambda e: ours("svrg.yaml", seed=seed, engine=e))
-    print(
-        f"svrg.yaml, local against Ray: {local:.1f} s / {ray:.1f} s = {local / ray:.0%} (at most 60%)"
-    )
+    print(f"svrg.yaml, local against Ray: {share(local, ray)} (at most 60%)")
 
 
 def state(seed):
@@ -109,7 +108,7 @@ def state(seed):
         small, large = (ours("own.yaml", bytes=n, seed=seed, **keys) for n in (1, size))
         print(
             f"300 MB of state on {engine}: {large.search - small.search:+.1f} s, where writing it "
-            f"takes {writing:.1f} s; {1000 * (large.driver_gb - small.driver_gb):+.0f} MB in the driver"
+            f"takes {writing:.1f} s; the driver grows by {large.driver_gb - small.driver_gb:.2f} GB"
         )
 
 

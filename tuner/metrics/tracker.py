@@ -64,8 +64,8 @@ class MetricTracker:
         passes = 0 if start else max(float(metrics.get("pass", self.passes + 1)), self.passes)
         # A learner may add to its last pass, as a script does that ends by logging a test score.
         again = bool(self.history) and passes == self.passes
-        reason = self._judge(row, start=start) or metrics.get("diverged")
-        self.diverged = self.diverged or (str(reason) if reason else None)
+        if reason := self._judge(row, start=start) or metrics.get("diverged"):
+            self.diverged = self.diverged or str(reason)
         self.done = self.done or bool(metrics.get("done"))
         row = {"pass": int(passes) if passes == int(passes) else passes, **finite(row)}
         if self._axis:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from trainables.errors import hint
@@ -50,7 +51,7 @@ class Folder:
         inside = self.path.is_relative_to(Path.cwd())
         return str(self.path.relative_to(Path.cwd()) if inside else self.path)
 
-    @property
+    @cached_property
     def log(self) -> Path:
         return self.path / "log.jsonl"
 
@@ -66,7 +67,7 @@ class Folder:
     def lock(self) -> Path:
         return self.path / "lock"
 
-    @property
+    @cached_property
     def stop_request(self) -> Path:
         return self.path / "stop"
 

@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from trainables import Cohort, Spec
 from tuner import usercode
@@ -19,6 +19,10 @@ from tuner.worker.files import SweepFolderError
 from tuner.worker.messages import Finished, Notice, Output, Saved
 from tuner.worker.output import Transcript
 from tuner.worker.watchdog import TICK_SECONDS
+
+Result = TypeVar("Result")
+
+_NO_LIMIT = contextlib.nullcontext()
 
 
 class CohortRunner:
@@ -53,17 +57,15 @@ class CohortRunner:
         loaded = bool(first.checkpoint) and self._load()
         if not loaded:
             self._build()
-        assert self._cohort
         own = (
             None
             if loaded or not self._target.resumable
-            else lifecycle.checkpoint_pass(self._cohort)
+            else lifecycle.checkpoint_pass(self._learner)
         )
         for run in self.runs:
             run.begin(loaded=loaded, resumes_after=own)
         if not loaded:
-            with self._learner_at_work() as cohort:
-                starts = cohort.start() or [None] * len(self.runs)
+            starts = self._call(self._learner.start) or [None] * len(self.runs)
             for run, metrics in zip(self.runs, starts, strict=True):
                 if metrics is not None:
                     self._context.reports += run.record(metrics, start=True)
@@ -71,8 +73,7 @@ class CohortRunner:
 
     def step(self) -> None:
         """Do one pass for every run. Then save those that go on, if a checkpoint is due."""
-        with self._learner_at_work() as cohort:
-            results = cohort.step()
+        results = self._call(self._learner.step)
         for run, metrics in zip(self.runs, results, strict=True):
             self._context.reports += run.record(metrics)
         self._end_finished_runs()
@@ -86,7 +87,7 @@ class CohortRunner:
         leaving = [run for run in self.runs if run.request]
         pausing = [run for run in leaving if run.request == "pause"]
         if pausing and self._cohort and self._target.resumable:
-            with self.transcript.capturing():
+            with self.transcript:
                 for metrics in lifecycle.suspend(self._cohort):
                     self._context.reports += pausing[0].record(metrics)
         for run in self.runs:
@@ -129,14 +130,14 @@ class CohortRunner:
                 run_context = RunContext(first.id, first.folder, first.order.isolate)
                 stack.enter_context(building_for(run_context))
             members, context = [run.params for run in self.runs], self._context
-            stack.enter_context(self._learner_at_work())
-            self._cohort = self._spec.build(members, context.data, first.order.seed, context.device)
+            arguments = members, context.data, first.order.seed, context.device
+            self._cohort = self._call(self._spec.build, *arguments)
         self.can_save = lifecycle.can_save(self._cohort)
 
     def _close(self) -> None:
         cohort, self._cohort = self._cohort, None
         if cohort:
-            with self.transcript.capturing():
+            with self.transcript:
                 cohort.close()
 
     def _read(self, name: str) -> dict[str, Any]:
@@ -151,8 +152,8 @@ class CohortRunner:
         self._build()
         try:
             saved = [self._read(run.checkpoint or "") for run in self.runs]
-            with self._learner_at_work() as cohort:
-                cohort.load([self._state_in(*pair) for pair in zip(saved, self.runs, strict=True)])
+            states = [self._state_in(*pair) for pair in zip(saved, self.runs, strict=True)]
+            self._call(self._learner.load, states)
         except SweepFolderError:
             raise
         except Exception as error:
@@ -181,7 +182,7 @@ class CohortRunner:
         requested, run.save_requested = run.save_requested, False
         if self._cohort and self.can_save and rows != run.saved_rows:
             try:
-                with self.transcript.capturing():
+                with self.transcript:
                     state = self._cohort.state(self.runs.index(run))
                 if state is not None:
                     staged = files.stage_state({"state": state, "seconds": run.seconds})
@@ -201,11 +202,9 @@ class CohortRunner:
         if not ending:
             self._send_output(last=False)
             return
-        if ending[0].tracker.capped and not ending[0].tracker.diverged:
-            with self._learner_at_work() as cohort:
-                last_words = lifecycle.wind_down(cohort)
-            if last_words:
-                self._context.reports += ending[0].record({**last_words, "pass": 0})
+        capped = ending[0].tracker.capped and not ending[0].tracker.diverged
+        if capped and (last_words := self._call(lifecycle.wind_down, self._learner)):
+            self._context.reports += ending[0].record({**last_words, "pass": 0})
         outcomes = {run: run.tracker.outcome() for run in ending}
         objective, count = self._setup.rules.objectives[0], self._setup.keep_checkpoints
         losses = {
@@ -230,16 +229,13 @@ class CohortRunner:
 
     def _stage_weights(self, run: ActiveRun) -> str | None:
         at = self.runs.index(run)
-        with self._learner_at_work() as cohort:
-            weights = cohort.weights(at)
-            state = cohort.state(at) if self._spec.tested and weights is not None else None
-        if weights is None:
+        if (weights := self._call(self._learner.weights, at)) is None:
             return None
+        state = self._call(self._learner.state, at) if self._spec.tested else None
         return self._context.files.stage_state({"weights": weights, "state": state})
 
     def _test(self, run: ActiveRun) -> dict[str, float]:
-        with self._learner_at_work() as cohort:
-            return finite(scalars(as_row(cohort.test(self.runs.index(run)) or {})))
+        return finite(scalars(as_row(self._call(self._learner.test, self.runs.index(run)) or {})))
 
     def _test_without_training(self, run: ActiveRun) -> bool:
         """Score the state that an earlier run kept. False means that it must be trained again."""
@@ -247,8 +243,7 @@ class CohortRunner:
             if (state := self._read(run.order.trained or "")["state"]) is None:
                 return False
             self._build()
-            with self._learner_at_work() as cohort:
-                cohort.load([state])
+            self._call(self._learner.load, [state])
         except Exception:
             self._close()
             return False
@@ -259,20 +254,18 @@ class CohortRunner:
         if text := self.transcript.take(last=last):
             self._context.reports.append(Output([run.id for run in self.runs], text))
 
-    @contextlib.contextmanager
-    def _learner_at_work(self) -> Iterator[Any]:
-        """The runs share the time, so that a limit means the same alone and in a cohort."""
+    def _call(self, method: Callable[..., Result], *arguments: Any) -> Result:
+        """Call into the learner, with its output captured and its time counted.
+
+        The runs share the time, so that a limit means the same alone and in a cohort.
+        """
         runs, clock, began = self.runs, self._context.time_limit, time.perf_counter()
-        limit: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        if clock:
-            spent = max(sum(one.seconds for one in run.siblings) for run in runs)
-            limit = clock.of(((self._setup.trial_timeout or 0) - spent) * len(runs))
         awake = clock.awake if clock else 0
         try:
-            with self.transcript.capturing(), limit:
+            with self.transcript, self._time_limit():
+                self.in_learner = True
                 try:
-                    self.in_learner = True
-                    yield self._cohort
+                    return method(*arguments)
                 finally:
                     self.in_learner = False
         finally:
@@ -281,3 +274,14 @@ class CohortRunner:
                 seconds = min(seconds, clock.awake - awake + 2 * TICK_SECONDS)
             for run in runs:
                 run.seconds += seconds / len(runs)
+
+    def _time_limit(self) -> contextlib.AbstractContextManager[None]:
+        if (clock := self._context.time_limit) is None:
+            return _NO_LIMIT
+        spent = max(sum(one.seconds for one in run.siblings) for run in self.runs)
+        return clock.of(((self._setup.trial_timeout or 0) - spent) * len(self.runs))
+
+    @property
+    def _learner(self) -> Cohort:
+        assert self._cohort is not None
+        return self._cohort

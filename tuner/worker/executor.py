@@ -200,7 +200,7 @@ class Executor:
                     self._release(one, back)
                 return
             if not isinstance(error, Diverged | Failed):
-                with runner.transcript.capturing():
+                with runner.transcript:
                     sys.stderr.write(users_traceback(error))
             ended = {run: Finished(run.id, self._outcome(error, run)) for run in runner.runs}
             self._release(runner, ended)

@@ -26,7 +26,10 @@ class SharedFiles:
     """For a worker that sees the sweep's folder, and so uses it in place."""
 
     def __init__(self, root: Path, staging: str) -> None:
-        self._root, self._staging = root, staging
+        self._root, self._staging, self._runs = root, staging, root / "runs"
+        self._spare = root / self._new_name()
+        """An empty folder is passed from run to run, since renaming costs a tenth of deleting."""
+        self._has_spare = False
 
     def fetch(self, name: str) -> contextlib.AbstractContextManager[Path]:
         """Give a path at which the file `name` can be read."""
@@ -47,13 +50,17 @@ class SharedFiles:
 
     def open_folder(self, run: str, *, keep: bool) -> Path:
         """Return the run's folder: as the run left it with `keep`, and otherwise empty."""
-        folder = self._root / "runs" / run
+        folder = self._runs / run
         try:
-            with contextlib.suppress(FileExistsError):
-                folder.parent.mkdir()
-            if not keep and folder.exists():
+            if folder.exists():
+                if keep:
+                    return folder
                 shutil.rmtree(folder)
-            folder.mkdir(exist_ok=True)
+            if self._has_spare:
+                self._has_spare = False
+                return self._spare.rename(folder)
+            self._runs.mkdir(exist_ok=True)
+            folder.mkdir()
         except OSError as error:
             raise SweepFolderError(error) from None
         return folder
@@ -65,15 +72,18 @@ class SharedFiles:
     def close_folder(self, folder: Path) -> bool:
         """Be done with a run's folder, and say whether the run left any file in it."""
         with contextlib.suppress(OSError):
-            folder.rmdir()  # Most runs write nothing.
-            return False
+            if not (self._has_spare or any(folder.iterdir())):
+                folder.rename(self._spare)
+                self._has_spare = True
+                return False
         if any(own_files(folder)):
             return True
         shutil.rmtree(folder, ignore_errors=True)
         return False
 
     def close(self) -> None:
-        pass
+        with contextlib.suppress(OSError):
+            self._spare.rmdir()
 
     def _new_name(self) -> str:
         return f"{self._staging}/{secrets.token_hex(8)}"

@@ -49,6 +49,8 @@ class Outbox:
                         last.seconds = report.seconds
                         continue
                     self._growing[report.run] = report
+                elif isinstance(report, messages.Saved):
+                    self._sent_at = 0.0  # A checkpoint is of use only once the driver has it.
                 self._reports.append(report)
 
     def flush(self, *, only_if_due: bool = False) -> None:
@@ -85,14 +87,13 @@ class WorkerLoop:
             gc.freeze()  # Otherwise each full collection walks through all that libraries hold.
             self._channel.send([messages.Ready(socket.gethostname())])
             while not self._shutdown.is_set():
-                self._ordered.clear()
                 if executor.can_advance:
-                    outbox.add(reports := executor.advance())
-                    saved = any(isinstance(report, messages.Saved) for report in reports)
-                    outbox.flush(only_if_due=batched and not saved)
+                    outbox.add(executor.advance())
+                    outbox.flush(only_if_due=batched)
                 else:
                     outbox.flush()
                     self._ordered.wait(BATCH_SECONDS)
+                    self._ordered.clear()
 
     def _receive(self) -> None:
         while not self._shutdown.is_set():

@@ -5,7 +5,6 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, TextIO
 
@@ -25,7 +24,7 @@ _CALLERS = (
 
 
 class Transcript:
-    """Collects what is printed inside `capturing`, and lets it through as well."""
+    """Collects what is printed inside a `with` block, and lets it through as well."""
 
     current: ClassVar["Transcript | None"] = None
     """A logging handler keeps the stream of the trial that made it, so streams look here."""
@@ -35,15 +34,12 @@ class Transcript:
         self._tail = ""
         self._length = 0
 
-    @contextlib.contextmanager
-    def capturing(self) -> Iterator[None]:
-        out, err = sys.stdout, sys.stderr
-        sys.stdout, sys.stderr = _Tee(out), _Tee(err)
-        Transcript.current = self
-        try:
-            yield
-        finally:
-            sys.stdout, sys.stderr, Transcript.current = out, err, None
+    def __enter__(self) -> None:
+        self._streams = out, err = sys.stdout, sys.stderr
+        sys.stdout, sys.stderr, Transcript.current = _Tee(out), _Tee(err), self
+
+    def __exit__(self, *_: object) -> None:
+        (sys.stdout, sys.stderr), Transcript.current = self._streams, None
 
     def write(self, text: str) -> None:
         room = max(0, MAX_OUTPUT - self._length)

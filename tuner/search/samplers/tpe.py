@@ -19,6 +19,19 @@ _WINDOW = 250
 _GOOD = 25
 
 
+class _ReseededTpe(samplers.TPESampler):
+    """Has a new seed, but keeps what an earlier sampler has worked out about the search space."""
+
+    def __init__(self, earlier: samplers.BaseSampler, seed: int, random_starts: int) -> None:
+        super().__init__(seed=seed, n_startup_trials=random_starts)
+        self._first: samplers.BaseSampler = getattr(earlier, "_first", earlier)
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, Any]:
+        return self._first.infer_relative_search_space(study, trial)
+
+
 class TpeSampler(OptunaSampler):
     """Seeds each proposal with its trial's number, so a resume does not change it."""
 
@@ -35,7 +48,10 @@ class TpeSampler(OptunaSampler):
 
     def _ask(self, number: int, attempt: int) -> optuna.Trial:
         seed = random.Random(f"{self._sweep.settings.seed}/tpe/{number}/{attempt}").getrandbits(32)
-        self._study.sampler = self._sampler(seed)
+        if self._options:
+            self._study.sampler = self._sampler(seed)
+        else:
+            self._study.sampler = _ReseededTpe(self._study.sampler, seed, self._random_starts)
         return self._study.ask()
 
     def _tell(self, asked: optuna.Trial, trial: Trial, losses: list[float]) -> None:
