@@ -5,7 +5,7 @@ RAY_BOUNDS := $(shell sed -n 's/^ *"ray\[.*\]\(.*\)",/\1/p' pyproject.toml)
 RAY_newest := ray$(RAY_BOUNDS)
 RAY_oldest := ray$(subst >=,==,$(RAY_BOUNDS))
 
-.PHONY: sweep test lint pytest test-ray-versions constraints
+.PHONY: sweep test lint pytest recipes test-ray-versions constraints
 
 sweep: .venv/.installed
 	$(BIN)/tuner sweep svrg.yaml
@@ -20,7 +20,10 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not slow_recipe'
+
+recipes: .venv/.installed-dev
+	$(BIN)/pytest -q tests/test_recipes.py
 
 # Tests the Ray engine on both ends of pyproject.toml's bounds. No other test starts a Ray before
 # that Ray has been seen to contact nothing outside the machine.

@@ -81,16 +81,3 @@ def test_a_function_from_a_notebook(tmp_path, cluster):
     notebook = runpy.run_path(str(EXAMPLES / "notebook.py"))
     best = tuner.sweep(notebook["SWEEP"], trials=3, out=tmp_path / "out", workers=1).best
     assert best.value == notebook["rosenbrock"](best.params)
-
-
-@pytest.mark.ray
-def test_stable_baselines3_through_its_tensorboard_output(run, tmp_path):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    result = run("sb3/sweep.yaml", [1e-5, 3e-3], {"timesteps": 768}, workers=2)
-    name = "rollout/ep_rew_mean"
-    files = (tmp_path / "examples/sb3/runs").rglob("*tfevents*")
-    written = [[e.value for e in EventAccumulator(str(f)).Reload().Scalars(name)] for f in files]
-    recorded = [list(curve) for _, curve in result.history.groupby("number")[name]]
-    assert sorted(recorded) == sorted(written)
-    assert [len(curve) for curve in recorded] == [3, 3]

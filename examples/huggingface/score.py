@@ -1,0 +1,10 @@
+"""Scores the model in a folder that `tuner export --files` wrote."""
+
+import sys
+from pathlib import Path
+
+from train import datasets
+from transformers import AutoModelForImageClassification, default_data_collator
+
+model = AutoModelForImageClassification.from_pretrained(Path(sys.argv[1], "model"))
+print(model(**default_data_collator(datasets()[1])).loss.item())

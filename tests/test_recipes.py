@@ -1,0 +1,106 @@
+"""Each recipe with its real library and the real commands: sweep, Ctrl-C, resume, export, score."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import tuner
+from tuner.errors import TunerError
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TUNER = Path(sys.executable).with_name("tuner")
+ONE_WORKER = ("--engine", "local", "--workers", "1")
+
+# The first rate learns and the second does not, so the trial that is interrupted is the winner.
+RECIPES = [
+    pytest.param(
+        "sb3",
+        {"lr": {"values": [1e-3, 0.2]}, "n_steps": 256, "timesteps": 4096},
+        range(512, 4097, 512),
+        id="sb3",
+    ),
+    pytest.param(
+        "lightning",
+        {"lr": {"values": [3e-2, 1e-5]}, "hidden": 64},
+        range(20),
+        id="lightning",
+        marks=pytest.mark.slow_recipe,
+    ),
+    pytest.param(
+        "huggingface",
+        {"lr": {"values": [1e-2, 1e-6]}, "weight_decay": 0.0},
+        range(50, 601, 50),
+        id="huggingface",
+        marks=pytest.mark.slow_recipe,
+    ),
+]
+
+
+def run(*words):
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def passes_so_far(out):
+    try:
+        return len(tuner.load(out).history)
+    except TunerError:
+        return 0
+
+
+def interrupt_after_two_passes(file, out):
+    with subprocess.Popen([TUNER, "sweep", file, "--out", out, *ONE_WORKER]) as sweep:
+        try:
+            while passes_so_far(out) < 2:
+                assert sweep.poll() is None
+                time.sleep(0.05)
+        finally:
+            sweep.send_signal(signal.SIGINT)
+
+
+def logged_by_the_library(folder, name):
+    """Read TensorBoard's files. Returns the values of `name` in the order of their writing."""
+    files = [EventAccumulator(str(file)).Reload() for file in folder.rglob("*tfevents*")]
+    events = [e for file in files if name in file.Tags()["scalars"] for e in file.Scalars(name)]
+    return sorted(events, key=lambda event: event.wall_time)
+
+
+@pytest.mark.parametrize(("recipe", "parameters", "steps"), RECIPES)
+def test_an_interrupted_sweep_hands_back_the_model_that_it_scored(
+    recipe, parameters, steps, tmp_path
+):
+    folder = shutil.copytree(EXAMPLES / recipe, tmp_path / "recipe")
+    file, out, exported = folder / "sweep.yaml", tmp_path / "out", tmp_path / "winner"
+    settings = YAML(typ="safe").load(file)
+    settings["parameters"] |= parameters
+    YAML(typ="safe").dump({**settings, "method": "grid", "trials": 2}, file)
+    name, axis = settings["metric"]["name"], settings["metric"]["step"]
+    given = set(folder.iterdir())
+
+    interrupt_after_two_passes(file, out)
+    assert 2 <= passes_so_far(out) < len(steps)
+    run(TUNER, "resume", out, *ONE_WORKER)
+    assert set(folder.iterdir()) == given
+
+    result = tuner.load(out)
+    assert list(result.trials["state"]) == ["complete", "pruned"]
+    winner, loser = (curve for _, curve in result.history.groupby("number"))
+    assert list(winner[axis]) == list(steps)
+    assert list(loser[axis]) == list(steps[: len(loser)])
+    assert len(loser) < len(steps)
+
+    run(TUNER, "export", out, "--files", exported)
+    logged = logged_by_the_library(exported, name)
+    assert list(winner[name]) == list({event.step: event.value for event in logged}.values())
+    # Only a step that was logged but not yet saved is done again.
+    assert len(logged) <= len(steps) + 1
+    score = run(sys.executable, folder / "score.py", exported).splitlines()[-1]
+    assert float(score) == pytest.approx(result.best.value, rel=1e-5)
