@@ -151,7 +151,9 @@ class Driver:
             case messages.Unaligned():
                 if (run := worker.runs[report.run]).state == "running":
                     self._writer.append(events.RunUnaligned(run.id))
-                    self._notifier.on_unaligned(run)
+                    self._notifier.on_unaligned(run, counts_again=report.counts_again)
+            case messages.PassesLost():
+                self._notifier.on_passes_lost(worker.runs[report.run], report.after)
             case messages.Notice():
                 self._notifier.note(report.text)
             case messages.Ready():

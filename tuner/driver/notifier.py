@@ -52,8 +52,25 @@ class Notifier:
             self._writer.append(events.Warned(text))
             self.note(text)
 
-    def on_unaligned(self, run: Run) -> None:
-        """Its last value is sound either way, but other summaries need its whole curve."""
+    def on_passes_lost(self, run: Run, after: float) -> None:
+        """Its last value is sound, but other summaries need its whole curve."""
+        say = self.note if all(o.summary == "last" for o in self._sweep.objectives) else self.warn
+        say(
+            f"Run {run.id} had saved more than it had reported when it was cut off, so its curve "
+            f"has a gap after {self._sweep.objective.step or 'pass'} {after:.12g}. The lost "
+            "values do not count towards its score."
+        )
+
+    def on_unaligned(self, run: Run, *, counts_again: bool) -> None:
+        """Unless it counts again its last value is sound, but other summaries need all of them."""
+        if counts_again:
+            self.warn(
+                f"Run {run.id} seems to have gone on from a saved model, but counts its steps from "
+                "the start again. It may train for longer than the others, and takes no part in "
+                "early termination. Have the code restore its step count too; in "
+                "Stable-Baselines3 that is `learn(steps_left, reset_num_timesteps=False)`."
+            )
+            return
         text = (
             f"Run {run.id} was started again and did not repeat its first value, so it may have "
             "resumed from files of its own. Its curve may lack its start, and it takes no part in "

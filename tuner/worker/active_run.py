@@ -10,7 +10,7 @@ from tuner.metrics.alignment import align
 from tuner.metrics.rows import as_row, finite
 from tuner.metrics.tracker import MetricTracker, TrackingRules
 from tuner.records import Row
-from tuner.worker.messages import Passes, Report, RunOrder, Unaligned
+from tuner.worker.messages import Passes, PassesLost, Report, RunOrder, Unaligned
 
 
 class ActiveRun:
@@ -71,7 +71,9 @@ class ActiveRun:
         found = align(earlier, row, objective, resumable=self._resumable)
         self._track(earlier[: found.kept])
         self.tracker.passes += found.skipped
-        return [] if found.sure else [Unaligned(self.id)]
+        if found.skipped:
+            return [PassesLost(self.id, self.tracker.step)]
+        return [] if found.sure else [Unaligned(self.id, found.counts_again)]
 
     def _track(self, history: Sequence[Row]) -> None:
         self.tracker = MetricTracker(self._rules, self.max_passes, history)

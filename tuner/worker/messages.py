@@ -146,6 +146,16 @@ class Unaligned:
     """The run was started again, and may have gone on from an unknown pass."""
 
     run: str
+    counts_again: bool = False
+    """It seems to have kept its model, but its steps start over."""
+
+
+@dataclass(frozen=True)
+class PassesLost:
+    """The run went on from files that were ahead of its log. `after` is its last logged step."""
+
+    run: str
+    after: float
 
 
 @dataclass(frozen=True)
@@ -206,6 +216,7 @@ Report = (
     Ready
     | Lost
     | Passes
+    | PassesLost
     | Unaligned
     | Output
     | Notice
