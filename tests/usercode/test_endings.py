@@ -1,4 +1,5 @@
 import gc
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from tests.usercode.running import ends, function, program, rest, rows, started, started_in, write
 from trainables import Failed
 from tuner.usercode import lifecycle
+from tuner.usercode.sources import Sources
 
 KINDS = pytest.mark.parametrize("kind", ["function", "isolated", "program"])
 
@@ -222,3 +224,24 @@ def test_a_run_can_be_stopped_while_its_child_trains(tmp_path):
     with started(spec, {"way": "fork", "seconds": 600}) as cohort:
         assert cohort.step() == [{"loss": 0}]
         assert lifecycle.suspend(cohort) == [{"loss": 1}]
+
+
+def test_a_program_that_is_interrupted_while_it_is_read_loses_no_pass(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def signal_and_read(self, line):
+        monkeypatch.undo()
+        signal.raise_signal(lifecycle.INTERRUPT_SIGNAL)
+        self.add_output(line)
+
+    source = "import os, time; os.write(1, b'loss=1\\nloss=2\\n'); time.sleep(600)"
+    monkeypatch.setattr(Sources, "add_output", signal_and_read)
+    handler = signal.signal(lifecycle.INTERRUPT_SIGNAL, interrupt)
+    try:
+        with started(program(tmp_path, source, resumable=True)) as cohort:
+            with pytest.raises(KeyboardInterrupt):
+                cohort.step()
+            assert lifecycle.suspend(cohort) == [{"loss": 1}, {"loss": 2}]
+    finally:
+        signal.signal(lifecycle.INTERRUPT_SIGNAL, handler)

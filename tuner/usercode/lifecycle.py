@@ -1,10 +1,15 @@
 """What a worker may ask of a learner, beyond the contract in `trainables`."""
 
-from collections.abc import Sequence
+import contextlib
+import signal
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trainables import Cohort, Learner, Metrics
 from trainables.learner import Solo
+
+INTERRUPT_SIGNAL = signal.SIGUSR2
+"""A worker's handler for this signal raises inside a learner whose runs are being released."""
 
 
 class HostedCode:
@@ -70,6 +75,17 @@ def run_to_end(learner: Learner) -> Metrics | None:
     while (row := learner.step()) is not None and "pass" in row:
         late.update(row)
     return late or None
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back the worker's interruption until the block has ended."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [INTERRUPT_SIGNAL])
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _unwrapped(cohort: Cohort) -> Cohort | Learner:

@@ -53,10 +53,12 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             # An exit wakes nobody if a child keeps the pipes open, so look again, ever less often.
             woken = self._output.wait(patience, self._channel.descriptor)
             patience = 0.001 if woken else min(2 * patience, _LOOK_SECONDS / 2)
-            if self._group.leader.poll() is None:
-                self._read(last=False)
-            else:
-                self._finish()
+            # Lines that have left the pipes would be lost, and a resumed run does not repeat them.
+            with lifecycle.uninterrupted():
+                if self._group.leader.poll() is None:
+                    self._read(last=False)
+                else:
+                    self._finish()
         if row is None and self._group.leader.returncode:
             raise Failed(self._output.why_failed("the program", self._group.leader.returncode))
         if row is None:

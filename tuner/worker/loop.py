@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tuner.environment import threads_capped
+from tuner.usercode.lifecycle import INTERRUPT_SIGNAL
 from tuner.worker import messages
 from tuner.worker.executor import Abandoned, Executor
 from tuner.worker.files import files_for
@@ -77,7 +78,7 @@ class WorkerLoop:
         # A resumable script saves itself as it goes, and the log should not lag behind its files.
         batched = not self._setup.targets[0].resumable
         with threads_capped(cpus), contextlib.closing(executor):
-            signal.signal(signal.SIGUSR2, self._interrupt)
+            signal.signal(INTERRUPT_SIGNAL, self._interrupt)
             for work in (self._receive, self._tick):
                 threading.Thread(target=work, daemon=True).start()
             executor.import_code()  # Data can be unpickled only after the module of its class.
@@ -115,7 +116,7 @@ class WorkerLoop:
 
     def _signal_if_abandoned(self) -> None:
         if self._executor.should_interrupt:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+            signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT_SIGNAL)
 
     def _interrupt(self, *_: object) -> None:
         if self._executor.take_interrupt():
