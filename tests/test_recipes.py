@@ -85,7 +85,8 @@ def test_an_interrupted_sweep_hands_back_the_model_that_it_scored(
     name, axis = settings["metric"]["name"], settings["metric"]["step"]
     given = set(folder.iterdir())
 
-    interrupt_after_two_passes(file, out)
+    interrupt_after_two_passes(file, tmp_path / "begun")
+    (tmp_path / "begun").rename(out)  # On another machine, too, a run's folder has another path.
     assert 2 <= passes_so_far(out) < len(steps)
     run(TUNER, "resume", out, *ONE_WORKER)
     assert set(folder.iterdir()) == given
@@ -104,3 +105,13 @@ def test_an_interrupted_sweep_hands_back_the_model_that_it_scored(
     assert len(logged) <= len(steps) + 1
     score = run(sys.executable, folder / "score.py", exported).splitlines()[-1]
     assert float(score) == pytest.approx(result.best.value, rel=1e-5)
+
+
+@pytest.mark.parametrize("recipe", [one.id for one in RECIPES])
+def test_the_manual_quotes_the_recipe_as_it_is(recipe):
+    page = (EXAMPLES.parent / "docs/recipes.md").read_text()
+    _, found, rest = page.partition((EXAMPLES / recipe / "sweep.yaml").read_text())
+    assert found
+    excerpt = rest.split("```python\n")[1].split("```")[0]
+    script = (EXAMPLES / recipe / "train.py").read_text()
+    assert [part for part in excerpt.split("...\n") if part.rstrip() not in script] == []

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from train import datasets
-from transformers import AutoModelForImageClassification, default_data_collator
+from transformers import AutoModelForSequenceClassification, default_data_collator
 
-model = AutoModelForImageClassification.from_pretrained(Path(sys.argv[1], "model"))
+model = AutoModelForSequenceClassification.from_pretrained(Path(sys.argv[1], "model"))
 print(model(**default_data_collator(datasets()[1])).loss.item())

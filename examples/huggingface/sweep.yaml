@@ -1,6 +1,7 @@
 name: huggingface
 program: train.py
-command: ["${interpreter}", "${program}", "${args}", "--seed=${seed}", "--output_dir=${trial_dir}"]
+command: ["${interpreter}", "${program}", "${args}", "--seed=${seed}"]
+workdir: trial
 resumable: true
 metric: {name: eval/loss, goal: minimize, summary: best, step: step}
 trials: 12

@@ -1,17 +1,23 @@
-"""A tiny vision transformer on digits with Hugging Face's Trainer. The script can be restarted."""
+"""A tiny DistilBERT on digits with Hugging Face's Trainer. The script can be restarted."""
 
 import argparse
 from pathlib import Path
 
-import torch
 from sklearn.datasets import load_digits
-from transformers import Trainer, TrainingArguments, ViTConfig, ViTForImageClassification, set_seed
+from transformers import (
+    AutoModelForSequenceClassification,
+    DistilBertConfig,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
 
 
 def datasets():
-    digits = load_digits()
-    images = torch.tensor(digits.images[:, None] / 16).float()
-    rows = [{"pixel_values": x, "labels": y} for x, y in zip(images, digits.target, strict=True)]
+    """Each digit is a sentence of 16 words, which are the shades of its 2 × 2 patches."""
+    images, labels = load_digits(return_X_y=True)
+    words = images.reshape(-1, 4, 2, 4, 2).mean((2, 4)).reshape(-1, 16).astype(int)
+    rows = [{"input_ids": x, "labels": y} for x, y in zip(words, labels, strict=True)]
     return rows[:1400], rows[1400:]
 
 
@@ -31,14 +37,13 @@ def main():
     args = parser.parse_args()
     set_seed(args.seed)
 
-    config = ViTConfig(
-        image_size=8,
-        patch_size=4,
-        num_channels=1,
-        hidden_size=32,
-        intermediate_size=64,
-        num_hidden_layers=1,
-        num_attention_heads=2,
+    config = DistilBertConfig(
+        vocab_size=17,
+        max_position_embeddings=16,
+        dim=32,
+        hidden_dim=64,
+        n_layers=1,
+        n_heads=2,
         num_labels=10,
     )
     settings = TrainingArguments(
@@ -48,6 +53,7 @@ def main():
         max_steps=args.max_steps,
         seed=args.seed,
         per_device_train_batch_size=32,
+        per_device_eval_batch_size=512,
         eval_strategy="steps",
         eval_steps=50,
         save_steps=50,
@@ -56,7 +62,7 @@ def main():
         report_to="tensorboard",
     )
     train, validation = datasets()
-    model = ViTForImageClassification(config)
+    model = AutoModelForSequenceClassification.from_config(config)
     trainer = Trainer(model, settings, train_dataset=train, eval_dataset=validation)
     trainer.train(resume_from_checkpoint=last_whole_checkpoint(args.output_dir))
     trainer.save_model(args.output_dir / "model")

@@ -47,7 +47,9 @@ def main():
     args = parser.parse_args()
     L.seed_everything(args.seed)
 
-    best = ModelCheckpoint("checkpoints", "best", monitor="val_loss", enable_version_counter=False)
+    best = ModelCheckpoint(
+        "checkpoints", "best-{val_loss:.6f}", monitor="val_loss", enable_version_counter=False
+    )
     last = ModelCheckpoint("checkpoints", "last", enable_version_counter=False)
     trainer = L.Trainer(max_epochs=args.epochs, callbacks=[best, last], enable_progress_bar=False)
     saved = Path("checkpoints/last.ckpt")
