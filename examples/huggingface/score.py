@@ -6,5 +6,6 @@ from pathlib import Path
 from train import datasets
 from transformers import AutoModelForSequenceClassification, default_data_collator
 
-model = AutoModelForSequenceClassification.from_pretrained(Path(sys.argv[1], "model"))
+saved = Path(sys.argv[1], "output/model")
+model = AutoModelForSequenceClassification.from_pretrained(saved, local_files_only=True)
 print(model(**default_data_collator(datasets()[1])).loss.item())
