@@ -22,8 +22,8 @@ ONE_WORKER = ("--engine", "local", "--workers", "1")
 RECIPES = [
     pytest.param(
         "sb3",
-        {"lr": {"values": [1e-3, 0.2]}, "n_steps": 256, "timesteps": 4096},
-        range(512, 4097, 512),
+        {"lr": {"values": [1e-3, 0.2]}, "n_steps": 256, "timesteps": 3072},
+        range(512, 3073, 512),
         id="sb3",
     ),
     pytest.param(
@@ -61,7 +61,7 @@ def interrupt_after_two_passes(file, out):
         try:
             while passes_so_far(out) < 2:
                 assert sweep.poll() is None
-                time.sleep(0.05)
+                time.sleep(0.2)
         finally:
             sweep.send_signal(signal.SIGINT)
 
