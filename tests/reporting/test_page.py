@@ -169,6 +169,7 @@ def test_the_filter_takes_printed_numbers_and_names_and_survives_back_and_reload
         page.select_option("#outcome", "front")
         front = {str(trial.number) for trial in result.front if trial.params["layers"] == 7}
         assert (set(column(page, 1)), page.locator(".badge").count()) == (front, len(front))
+        assert front
         page.go_back()
         page.wait_for_selector(f"#range:has-text('of {count}')")
         assert page.input_value("#outcome") == ""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tuner.environment import threads_capped
+from tuner.usercode.lifecycle import INTERRUPT_SIGNAL
 from tuner.worker import messages
 from tuner.worker.executor import Abandoned, Executor
 from tuner.worker.files import files_for
@@ -49,6 +50,8 @@ class Outbox:
                         last.seconds = report.seconds
                         continue
                     self._growing[report.run] = report
+                elif isinstance(report, messages.Saved):
+                    self._sent_at = 0.0  # A checkpoint is of use only once the driver has it.
                 self._reports.append(report)
 
     def flush(self, *, only_if_due: bool = False) -> None:
@@ -77,7 +80,7 @@ class WorkerLoop:
         # A resumable script saves itself as it goes, and the log should not lag behind its files.
         batched = not any(target.resumable for target in self._setup.targets)
         with threads_capped(cpus), contextlib.closing(executor):
-            signal.signal(signal.SIGUSR2, self._interrupt)
+            signal.signal(INTERRUPT_SIGNAL, self._interrupt)
             for work in (self._receive, self._tick):
                 threading.Thread(target=work, daemon=True).start()
             executor.import_code()  # Data can be unpickled only after the module of its class.
@@ -85,14 +88,13 @@ class WorkerLoop:
             gc.freeze()  # Otherwise each full collection walks through all that libraries hold.
             self._channel.send([messages.Ready(socket.gethostname())])
             while not self._shutdown.is_set():
-                self._ordered.clear()
                 if executor.can_advance:
-                    outbox.add(reports := executor.advance())
-                    saved = any(isinstance(report, messages.Saved) for report in reports)
-                    outbox.flush(only_if_due=batched and not saved)
+                    outbox.add(executor.advance())
+                    outbox.flush(only_if_due=batched)
                 else:
                     outbox.flush()
                     self._ordered.wait(BATCH_SECONDS)
+                    self._ordered.clear()
 
     def _receive(self) -> None:
         while not self._shutdown.is_set():
@@ -115,7 +117,7 @@ class WorkerLoop:
 
     def _signal_if_abandoned(self) -> None:
         if self._executor.should_interrupt:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+            signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT_SIGNAL)
 
     def _interrupt(self, *_: object) -> None:
         if self._executor.take_interrupt():
