@@ -8,9 +8,9 @@ tasks:                      # `scale` gives the returns that count as the scores
 across_tasks: mean
 metric: {name: return, goal: maximize, summary: mean}
 method: qmc
-trials: 12
-passes: 6
-confirm: {top: 2, seeds: 3}
+trials: 8
+passes: 3
+confirm: {top: 1, seeds: 3}  # a quick look; a paper needs more trials, passes and seeds
 parameters:
   lr: {min: 1e-4, max: 1e-2, log: true}
   clip: {min: 0.1, max: 0.3}

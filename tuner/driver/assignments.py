@@ -41,7 +41,7 @@ class Assigner:
         """How many trials and runs could start now, at most."""
         limits = self._study.limits
         queued = len(self._alone) + len(self._study.queue) + len(self._proposed)
-        return queued + (0 if limits.reason else limits.trials_left)
+        return queued + (limits.trials_left if limits.seconds_left > 0 else 0)
 
     def requeue(self, work: Work) -> None:
         suspect = any(run.id in self._retries.suspects for run in runs_of(work))

@@ -154,7 +154,7 @@ class SweepState:
         runs = [Run(number, params, r["seed"], id=r["id"], task=r.get("task")) for r in event.runs]
         trial = Trial(number, params, runs[0].seed, runs=runs, parent=event.parent)
         trial.task = None if self.sweep.settings.across_tasks else runs[0].task
-        for record in (trial, *runs):
+        for record in (trial, *runs) if self._cells else ():
             self._file_in_cell(record)
         if len(runs) == 1:
             trial.history = runs[0].history

@@ -35,14 +35,16 @@ class SearchLimits:
 
     @property
     def trials_left(self) -> float:
-        in_cells = sum(map(self.left_in, range(len(self._state.cells))))
-        return min(in_cells, _room(self._state))
+        if not (room := _room(self._state)):
+            return 0
+        return min(room, sum(map(self.left_in, range(len(self._state.cells)))))
 
     def left_in(self, cell: int) -> float:
         """Return how many more trials the cell at this index may have."""
-        return (
-            0 if self._why_over(cell) else min(_room(self._state.cells[cell]), _room(self._state))
-        )
+        if cell in self.closed or self._reached_target(cell):
+            return 0
+        state, own = self._state, self._state.cells[cell]
+        return _room(own) if own is state else min(_room(own), _room(state))
 
     def next_cell(self) -> int | None:
         """Return the index of the open cell with the fewest trials, so that all advance evenly."""

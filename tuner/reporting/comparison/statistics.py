@@ -58,7 +58,7 @@ def probability_of_improvement(first: Scores, second: Scores) -> Floats:
 def performance_profile(scores: Scores, thresholds: Floats) -> Floats:
     """Return the share of runs that score above each threshold. Each task weighs the same."""
     shares = sum((task[..., None] > thresholds).mean(axis=-2) for task in scores)
-    return np.asarray(shares) / len(scores)
+    return np.asarray(shares / len(scores))
 
 
 def resampled(statistic: Statistic, *learners: Scores, same_seeds: bool = False) -> Floats:
