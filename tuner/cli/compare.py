@@ -25,7 +25,7 @@ def compare(
     from tuner.reporting.comparison.model import Comparison
 
     where = backend(server)
-    comparison = Comparison([where.result(one) for one in directories or [None]])
+    comparison = Comparison([*map(where.result, directories or ())] or [where.result(None)])
     sys.stdout.write(printable(render(comparison, form)))
     sys.stdout.flush()
     for warning in comparison.warnings:

@@ -92,9 +92,9 @@ class Client:
     def files(self, name: str, top: int | None, **cell: str) -> list[str]:
         return list(self._on("GET", name, "/files", top=top, **cell).json())
 
-    def download(self, name: str, top: int | None, path: str, target: Path, **cell: str) -> None:
+    def download(self, name: str, top: int | None, path: str, target: Path, /, **cell: str) -> None:
         """Write one of `files` to `target`, piece by piece."""
-        query = {"path": path, **cell, **({"top": top} if top else {})}
+        query: dict[str, Any] = {"path": path, **cell, **({"top": top} if top else {})}
         address, plain = self._address(name, "/file"), {"Accept-Encoding": "identity"}
         with (
             self._answered(),

@@ -9,7 +9,7 @@ from typing import Any
 from tuner.config import Sweep
 from tuner.config.settings import values_of
 from tuner.errors import InputError
-from tuner.records import STATES, Row, Run, Trial, run_id
+from tuner.records import STATES, Record, Row, Run, Trial, run_id
 from tuner.store import events, task_scores
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
@@ -68,7 +68,7 @@ class SweepState:
         """The state of each of `sweep.cells`. An ordinary sweep's is this one."""
         return self._cells or [self]
 
-    def cell_index(self, record: Trial | Run) -> int:
+    def cell_index(self, record: Record) -> int:
         if not self._cells:
             return 0
         return self.sweep.cell_index(record.params.get("trainable"), record.task)
@@ -262,17 +262,17 @@ class SweepState:
             if not self.catching_up:
                 self.rescore()
 
-    def _holders(self, record: Trial | Run) -> Sequence["SweepState"]:
+    def _holders(self, record: Record) -> Sequence["SweepState"]:
         return (self, self._cells[self.cell_index(record)]) if self._cells else (self,)
 
-    def _file_in_cell(self, record: Trial | Run) -> None:
+    def _file_in_cell(self, record: Record) -> None:
         for cell in self._holders(record)[1:]:
             if isinstance(record, Run):
                 cell.runs[record.id] = record
-                continue
-            cell.by_number[record.number] = record
-            if record.state == "running":
-                cell.unfinished[record.number] = record
+            elif isinstance(record, Trial):
+                cell.by_number[record.number] = record
+                if record.state == "running":
+                    cell.unfinished[record.number] = record
 
     def _retire(self, record: Trial | Run, runs: Sequence[Run]) -> None:
         for state in self._holders(record):

@@ -55,7 +55,8 @@ def fit_scales(cells: Iterable["SweepState"]) -> dict[str | None, Scale]:
     """Return each task's scale: the one that the file gives, or else one from the search's runs."""
     untuned: dict[str | None, list[float]] = defaultdict(list)
     seen: dict[str | None, list[float]] = defaultdict(list)
-    given, objective = {}, Objective()
+    given: dict[str | None, Sequence[float]] = {}
+    objective = Objective()
     for cell in cells:
         objective = (cell.sweep.whole or cell.sweep).objective
         given |= {task.name: task.scale for task in cell.sweep.tasks if task.scale}

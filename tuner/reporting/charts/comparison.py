@@ -112,7 +112,8 @@ def _searches(
     for entry in entries:
         trials = entry.cell.records
         costs = itertools.accumulate(sum(run.passes for run in trial.runs) for trial in trials)
-        spent, bests = [], []
+        spent: list[float] = []
+        bests: list[float] = []
         for cost, trial in zip(costs, trials, strict=True):
             values = trial.values[:1] if trial.state == "complete" and trial.values else []
             if values := values + bests[-1:]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tuner import usercode
 from tuner.config.tasks import Task
-from tuner.records import Run
+from tuner.records import Record, Run
 from tuner.result import Result
 from tuner.search.confirmation import Estimate, differ_by_seed, estimate_of, is_lost
 
@@ -85,7 +85,8 @@ class Entry:
         """The problem, with the commonest reason that its runs gave."""
         if not self.problem:
             return None
-        records = self.lost or [t for t in self.cell.records if t.state in ("failed", "diverged")]
+        bad = [trial for trial in self.cell.records if trial.state in ("failed", "diverged")]
+        records: Sequence[Record] = self.lost if self.runs else bad
         reasons = Counter(one.reason.partition("\n")[0] for one in records if one.reason)
         return ": ".join([self.problem, *(reason for reason, _ in reasons.most_common(1))])
 
