@@ -76,6 +76,13 @@ def gauges(address, token):
     }
 
 
+def tasks(address, token):
+    """What the job's bar counts: for each name, the tasks in each state."""
+    answer = json.loads(get(f"{address}/api/v0/tasks/summarize", token))["data"]["result"]
+    summary = answer["result"]["node_id_to_summary"]["cluster"]["summary"]
+    return {name: one["state_counts"] for name, one in summary.items()}
+
+
 def log_in(browser, address, token):
     page = browser.new_page(viewport={"width": 1500, "height": 950})
     page.set_default_timeout(PATIENCE * 1000)
@@ -97,6 +104,10 @@ def test_a_user_finds_the_sweep_its_workers_their_logs_and_its_gauges(tmp_path, 
         while (found := gauges(address, token)) != expected and time.monotonic() < deadline:
             time.sleep(2)
         assert found == expected
+        while tasks(address, token).get("trial") != {"FINISHED": 4, "RUNNING": 1}:
+            assert time.monotonic() < deadline
+            time.sleep(2)
+        assert not any(name.startswith("Mailbox") for name in tasks(address, token))
 
         page = log_in(browser, address, token)
         page.get_by_role("link", name="Jobs", exact=True).click()
