@@ -131,8 +131,9 @@ class CohortRunner:
                 stack.enter_context(building_for(run_context))
             members, context = [run.params for run in self.runs], self._context
             data = context.data[first.order.learner, first.order.task]
-            arguments = members, data, first.order.seed, context.device
-            self._cohort = self._call(self._spec.build, *arguments)
+            self._cohort = self._call(
+                self._spec.build, members, data, first.order.seed, context.device
+            )
         self.can_save = lifecycle.can_save(self._cohort)
 
     def _close(self) -> None:
