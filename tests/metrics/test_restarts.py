@@ -57,3 +57,13 @@ def test_a_run_that_cannot_be_placed_sets_no_rung_and_a_warning_says_so(inline, 
     result = stopped_and_resumed(inline, tmp_path, script=script, metric=metric)
     assert result.best.params == {"floor": 0.1}
     assert any("may have resumed from files of its own" in text for text in result.warnings)
+
+
+def test_a_script_that_finds_its_work_done_keeps_its_curve_with_a_warning(inline, tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT.format(folder=BESIDE, counter=EPOCH))
+    sweep = {"folder": str(tmp_path), "program": "train.py", "metric": "loss"}
+    sweep["parameters"] = {"floor": 0.3}
+    inline(sweep, tmp_path / "s", until=lambda s: s.trials and s.trials[0].passes)
+    (tmp_path / "ckpt_0.3").write_text("8")  # It went on to its end, unseen.
+    result = inline(sweep, tmp_path / "s")
+    assert (result.best.value, "scored up to pass 1" in result.warnings[0]) == (1.3, True)

@@ -99,3 +99,11 @@ def test_seeds_that_all_end_at_a_ceiling_by_different_ways_do_reach_the_code(inl
 
     sweep = {"trainable": saturating, "metric": {"name": "return", "goal": "maximize"}}
     assert inline(sweep, confirm=CONFIRM).warnings == []
+
+
+def test_runs_that_an_extension_makes_needless_are_dropped(inline, tmp_path):
+    space = {"x": {"values": [1.0, 0.01]}, "noise": 0.01}
+    sweep = source("Bowl", space, method="grid", confirm={"top": 1, "seeds": 2})
+    inline(sweep, tmp_path / "s", trials=1, until=lambda state: len(state.runs) > 1)
+    result = inline(sweep, tmp_path / "s")
+    assert (result.status, {run.number for run in runs(result, "confirm")}) == ("finished", {1})

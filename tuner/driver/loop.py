@@ -153,7 +153,7 @@ class Driver:
                     self._writer.append(events.RunUnaligned(run.id))
                     self._notifier.on_unaligned(run, counts_again=report.counts_again)
             case messages.PassesLost():
-                self._notifier.on_passes_lost(worker.runs[report.run], report.after)
+                self._notifier.on_passes_lost(report)
             case messages.Notice():
                 self._notifier.note(report.text)
             case messages.Ready():
@@ -177,6 +177,8 @@ class Driver:
         # The files go first, so that a run which the log shows as ended has all that it left.
         if report.folder:
             self._files.store_folder(run.id, report.folder)
+        elif report.outcome and not report.has_files and run.id in self._files.with_files:
+            self._files.drop_folder(run.id)  # It is a copy from before the run started again.
         if report.weights:
             self._files.store_weights(run.id, report.weights)
         self._shared_files.on_finished(run, report.written)

@@ -7,6 +7,7 @@ from tuner.driver.checks import FirstFailuresCheck, LoggingRateCheck
 from tuner.observer import Observer
 from tuner.records import Row, Run, Trial
 from tuner.store import Writer, events
+from tuner.worker.messages import PassesLost
 
 _MAX_NOTES = 20
 
@@ -52,13 +53,19 @@ class Notifier:
             self._writer.append(events.Warned(text))
             self.note(text)
 
-    def on_passes_lost(self, run: Run, after: float) -> None:
-        """Its last value is sound, but other summaries need its whole curve."""
+    def on_passes_lost(self, lost: PassesLost) -> None:
+        """After a gap its last value is sound, but other summaries need its whole curve."""
+        where = f"{self._sweep.objective.step or 'pass'} {lost.after:.12g}"
+        if lost.at_end:
+            self.warn(
+                f"Run {lost.run} had nothing left to do when it was started again. It is scored up "
+                f"to {where}: any value that it logged just as it was cut off is missing."
+            )
+            return
         say = self.note if all(o.summary == "last" for o in self._sweep.objectives) else self.warn
         say(
-            f"Run {run.id} had saved more than it had reported when it was cut off, so its curve "
-            f"has a gap after {self._sweep.objective.step or 'pass'} {after:.12g}. The lost "
-            "values do not count towards its score."
+            f"Run {lost.run} had saved more than it had reported when it was cut off, so its curve "
+            f"has a gap after {where}. The lost values do not count towards its score."
         )
 
     def on_unaligned(self, run: Run, *, counts_again: bool) -> None:

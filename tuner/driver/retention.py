@@ -62,6 +62,8 @@ class Retention:
             return None
         self._winner = winner
         id = run_id(winner.number, "winner", winner.seed)
+        if (begun := self._state.runs.get(id)) and begun.state == "running":
+            return begun
         again = Run(winner.number, winner.params, winner.seed, "winner", id=id)
         ids = {winner.id, id}
         others = {trial.id for trial in self._leaders}

@@ -16,7 +16,7 @@ _CONTROL = ("done", "diverged", "pass")
 
 def as_row(metrics: Metrics) -> Row:
     """Return the numbers and histograms in `metrics`. Anything else is left out."""
-    if not isinstance(metrics, Mapping):
+    if type(metrics) is not dict and not isinstance(metrics, Mapping):
         raise Failed(f"step() must give a dict of metrics, not {type(metrics).__name__}")
     if len(metrics) > MAX_METRICS and len(metrics.keys() - {*_CONTROL, SOURCE_STEP}) > MAX_METRICS:
         raise Failed(f"a pass may report at most {MAX_METRICS:,} metrics, not {len(metrics):,}")

@@ -1,5 +1,6 @@
 """A running sweep on standard error: a live bar in a terminal, a few plain lines in a pipe."""
 
+import contextlib
 import sys
 import time
 from collections import Counter
@@ -136,7 +137,9 @@ class _Bar(_Progress):
         self._bar.update(self._task, description="confirm", total=total, completed=self._confirming)
 
     def closed(self, state: SweepState | None) -> None:
-        self._bar.stop()
+        with contextlib.suppress(OSError):
+            self._bar.stop()
 
     def _say(self, line: str) -> None:
-        self._bar.console.out(printable(line), highlight=False)
+        with contextlib.suppress(OSError):  # After SIGHUP there is no terminal.
+            self._bar.console.out(printable(line), highlight=False)

@@ -94,7 +94,7 @@ class Client:
 
     def download(self, name: str, top: int | None, path: str, target: Path) -> None:
         """Write one of `files` to `target`, piece by piece."""
-        query = {"path": path, **({"top": top} if top else {})}
+        query: dict[str, Any] = {"path": path, **({"top": top} if top else {})}
         address, plain = self._address(name, "/file"), {"Accept-Encoding": "identity"}
         with (
             self._answered(),

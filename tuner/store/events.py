@@ -88,6 +88,13 @@ class RunCreated(Event, kind="run"):
 
 
 @dataclass
+class RunDropped(Event, kind="drop"):
+    """An unfinished run outside the search is not needed, because other trials now lead."""
+
+    run: str
+
+
+@dataclass
 class RunAssigned(Event, kind="assign"):
     run: str
     time: float

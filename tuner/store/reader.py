@@ -40,6 +40,7 @@ class LogReader:
                 self._offset, self._lines = self._offset + len(line), self._lines + 1
                 self._apply(line)
         if damaged := self._damaged:
+            state.damaged = True
             note = f"{len(damaged)} unreadable record(s), from line {damaged[0]}, are ignored."
             state.notes.append(f"{path}: {note}")
         if self.unknown_kinds:

@@ -42,6 +42,8 @@ class SweepState:
     ending: events.SessionEnded | None = None
     """How the last session ended. It is None if that one is running or was killed."""
     warnings: list[str] = field(default_factory=list)
+    damaged: bool = False
+    """Some record of the log could not be read."""
     lost_runs: set[str] = field(default_factory=set)
     """The runs that the log ends but never creates, because a record is damaged."""
     running: bool = False
@@ -61,8 +63,8 @@ class SweepState:
             return "running" if self.running else "dead"
         if self.ending.status != "finished":
             return self.ending.status
-        damaged = self.lost_runs or any(run.state == "running" for run in self.runs.values())
-        return "interrupted" if damaged else "finished"
+        lacks_runs = self.lost_runs or any(run.state == "running" for run in self.runs.values())
+        return "interrupted" if self.damaged and lacks_runs else "finished"
 
     def check_budget(self, trials: int) -> None:
         if trials < (count := len(self.by_number)):
@@ -96,6 +98,8 @@ class SweepState:
                 for run in self.unfinished.pop(event.number).runs:
                     del self.runs[run.id]
                 del self.by_number[event.number]
+            case events.RunDropped():
+                del self.runs[event.run]
             case events.RunUnaligned():
                 (run := self.runs[event.run]).aligned = False
                 self._follow(run, 0, replaced=True)

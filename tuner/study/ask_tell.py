@@ -74,6 +74,8 @@ class Study:
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
         migration.split_seeds(self._log)
         self._study = BaseStudy(self._log, open_ended=not sweep.settings.passes)
+        if out is not None:
+            _open_folders[Path(out).resolve()] = self
         self._settle()
 
     def __enter__(self) -> "Study":
@@ -147,7 +149,6 @@ class Study:
         # In a notebook, the study from the cell's last execution is still alive.
         if earlier := _open_folders.get(out.resolve()):
             earlier.close()
-        _open_folders[out.resolve()] = self
         if not store.Folder(out).holds_sweep():
             folder = store.Folder.create(sweep.name, out)
             return store.Writer(folder, new=(sweep, provenance.collect(sweep, {})))

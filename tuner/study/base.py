@@ -109,8 +109,11 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        for run in confirm(self.state)[1]:
+        for run in (needed := confirm(self.state)[1]):
             self.enqueue_run(run)
+        for run in [] if needed else list(self.state.runs.values()):
+            if run.state == "running" and run.phase in ("confirm", "final"):
+                self.log.append(events.RunDropped(run.id))
 
     def start(self, work: Work, host: str) -> float | None:
         """Note that `work` begins to execute, and return the step that it may run up to.
@@ -119,6 +122,8 @@ class BaseStudy:
         """
         self.limits.start_clock()
         until = math.inf
+        if work.state != "running":
+            return None
         if isinstance(work, Trial):
             self._scheduler.observe(work)
             # Only its last value can have crossed a rung without being judged.

@@ -67,7 +67,7 @@ class ActiveRun:
         row = finite(as_row(metrics or {}))
         if metrics is None or ("pass" in metrics and objective.name not in row):
             self._track(earlier)  # It found all its work done.
-            return []
+            return [PassesLost(self.id, self.tracker.step, at_end=True)]
         found = align(earlier, row, objective, resumable=self._resumable)
         self._track(earlier[: found.kept])
         self.tracker.passes += found.skipped

@@ -112,7 +112,9 @@ class CohortRunner:
             if run.folder:
                 complete = report.outcome and report.outcome.state == "complete"
                 wanted = complete or (not report.outcome and run.request != "stop")
-                staged = self._context.files.stage_folder(run.folder) if wanted else None
+                staged = (
+                    self._context.files.stage_folder(run.folder, at_rest=True) if wanted else None
+                )
                 has_files = self._context.files.close_folder(run.folder)
                 report = dataclasses.replace(
                     report, folder=staged, has_files=has_files, written=written
@@ -193,7 +195,7 @@ class CohortRunner:
                 notice = f"{self._spec.name} cannot be saved, so it cannot resume: {error}"
                 self._context.reports.append(Notice(notice[:300]))
         lasting = run.folder if (staged or self._target.resumable) and not run.request else None
-        folder = files.stage_folder(lasting) if lasting else None
+        folder = files.stage_folder(lasting, at_rest=False) if lasting else None
         if staged or folder or requested:
             self._context.reports.append(Saved(run.id, rows, staged, folder))
 
@@ -229,9 +231,12 @@ class CohortRunner:
 
     def _stage_weights(self, run: ActiveRun) -> str | None:
         at = self.runs.index(run)
-        if (weights := self._call(self._learner.weights, at)) is None:
+        weights = self._call(self._learner.weights, at)
+        if weights is None:
             return None
-        state = self._call(self._learner.state, at) if self._spec.tested else None
+        state = None
+        if self._spec.tested:
+            state = self._call(self._learner.state, at)
         return self._context.files.stage_state({"weights": weights, "state": state})
 
     def _test(self, run: ActiveRun) -> dict[str, float]:

@@ -65,7 +65,7 @@ class SharedFiles:
             raise SweepFolderError(error) from None
         return folder
 
-    def stage_folder(self, folder: Path) -> str | None:
+    def stage_folder(self, folder: Path, *, at_rest: bool) -> str | None:
         """Send the driver a copy of a run's folder, if it needs one, and return its name."""
         return None
 
@@ -121,13 +121,13 @@ class RemoteFiles(SharedFiles):
             self._download(f"runs/{run}")
         return folder
 
-    def stage_folder(self, folder: Path) -> str | None:
-        """A copy is dropped if the files changed meanwhile, since one of them may be torn."""
+    def stage_folder(self, folder: Path, *, at_rest: bool) -> str | None:
+        """A running run's copy is dropped if its files changed meanwhile, as one may be torn."""
         name, before = self._new_name(), _stamps(folder)
-        with contextlib.suppress(FileNotFoundError):
-            for path in before:
+        for path in before:
+            with contextlib.suppress(FileNotFoundError):
                 self._upload(path, f"{name}/{path.relative_to(folder).as_posix()}")
-        return name if before and _stamps(folder) == before else None
+        return name if before and (at_rest or _stamps(folder) == before) else None
 
     def close_folder(self, folder: Path) -> bool:
         has_files = super().close_folder(folder)

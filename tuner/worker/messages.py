@@ -156,6 +156,8 @@ class PassesLost:
 
     run: str
     after: float
+    at_end: bool = False
+    """It had nothing left to do, so it is not known whether any value is missing."""
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class OptunaSampler:
         return trial
 
     def _new_study(self, finished: Sequence[FrozenTrial]) -> None:
-        directions = ["minimize"] * len(self._sweep.objectives)
+        directions = [optuna.study.StudyDirection.MINIMIZE] * len(self._sweep.objectives)
         # A resumed sweep must not draw the same numbers again.
         seed = (self._sweep.settings.seed + 1_000_003 * len(self._state.by_number)) % 2**32
         self._study = optuna.create_study(sampler=self._sampler(seed), directions=directions)
