@@ -92,6 +92,8 @@ class Retention:
             return None
         self._winner = winner
         id = run_id(winner.number, "winner", winner.seed)
+        if (begun := self._state.runs.get(id)) and begun.state == "running":
+            return begun
         sweep = self._state.sweep
         task, tested = sweep.tuning_tasks[0], sweep.specs[0].tested
         again = Run(winner.number, winner.params, winner.seed, "winner", id=id, task=task)

@@ -46,6 +46,7 @@ class LogReader:
         state.catching_up = False
         state.rescore()
         if damaged := self._damaged:
+            state.damaged = True
             note = f"{len(damaged)} unreadable record(s), from line {damaged[0]}, are ignored."
             state.notes.append(f"{path}: {note}")
         if self.unknown_kinds:

@@ -76,6 +76,8 @@ class Study:
         self._study = BaseStudy(self._log, open_ended=lambda cell: not cell.tasks[0].passes)
         on_disk = self._log if isinstance(self._log, store.Writer) else None
         self._steering = on_disk and Steering(on_disk, self._study)
+        if out is not None:
+            _open_folders[Path(out).resolve()] = self
         self._settle()
 
     def __enter__(self) -> "Study":
@@ -149,7 +151,6 @@ class Study:
         # In a notebook, the study from the cell's last execution is still alive.
         if earlier := _open_folders.get(out.resolve()):
             earlier.close()
-        _open_folders[out.resolve()] = self
         if not store.Folder(out).holds_sweep():
             folder = store.Folder.create(sweep.name, out)
             return store.Writer(folder, new=(sweep, provenance.collect(sweep, {})))

@@ -148,18 +148,22 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        for run in (run for cell in self.state.cells for run in confirm(cell)[1]):
+        needed = [run for cell in self.state.cells for run in confirm(cell)[1]]
+        for run in needed:
             self.enqueue_run(run)
+        for run in [] if needed else list(self.state.runs.values()):
+            if run.state == "running" and run.phase in ("confirm", "final"):
+                self.log.append(events.RunDropped(run.id))
 
     def start(self, work: Work, host: str, worker: int | None = None) -> float | None:
         """Note that `work` begins to execute, and return the step that it may run up to.
 
         Returns None if the scheduler, seeing its curve again, has stopped or paused it instead.
         """
-        if work.state != "running":  # A command stopped it while it was queued.
-            return None
         self.limits.start_clock()
         until = math.inf
+        if work.state != "running":
+            return None
         if isinstance(work, Trial):
             self._scheduler.observe(work)
             # Only its last value can have crossed a rung without being judged.
