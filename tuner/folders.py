@@ -1,5 +1,6 @@
 """Lists what a run has left in its folder."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,3 +11,12 @@ def own_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         if path.is_file() and (not path.is_symlink() or path.resolve().is_relative_to(real)):
             yield path
+
+
+def stamps(folder: Path) -> dict[Path, tuple[int, int]]:
+    """Return the size and time of each file in `folder`."""
+    found = {}
+    for path in own_files(folder):
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = (status := path.stat()).st_size, status.st_mtime_ns
+    return found

@@ -102,3 +102,36 @@ def test_checkpoints_move_to_and_from_a_worker_that_cannot_see_the_folder(inline
     log = list(map(json.loads, (result.path / "log.jsonl").open()))
     assert sum(len(event["rows"]) for event in log if event["event"] == "passes") == 5
     assert result.test == {"score": 2 * inline(sweep).best.value}
+
+
+@pytest.mark.parametrize(("epochs", "warned"), [(3, False), (9, True)])
+def test_a_model_that_may_be_of_a_pass_beyond_the_cap_gets_a_warning(
+    inline, tmp_path, epochs, warned
+):
+    code = f"""
+def fit(params, trial_dir):
+    for epoch in range(1, {epochs} + 1):
+        (trial_dir / "model").write_text(str(epoch))
+        yield epoch
+"""
+    result = inline(sweep_of(tmp_path, code, passes=3))
+    assert (result.best.value, (result.best.path / "model").read_text()) == (3, str(3 + warned))
+    assert ["one pass later" in text for text in result.warnings] == [True] * warned
+
+
+def test_a_stop_lets_a_resumable_function_finish_its_save(tmp_path):
+    code = """
+import pathlib, time
+def fit(params, trial_dir):
+    saved = trial_dir / "epoch"
+    for epoch in range(int(saved.read_text()) + 1 if saved.exists() else 0, 3):
+        with saved.open("w") as file:
+            if epoch == 1:
+                pathlib.Path("s/stop").touch()
+                time.sleep(1)
+            file.write(str(epoch))
+        yield {"loss": -epoch, "epoch": epoch}
+"""
+    with pytest.raises(tuner.Interrupted):
+        tuner.sweep(sweep_of(tmp_path, code, resumable=True), out=tmp_path / "s", engine="local")
+    assert [row["epoch"] for row in tuner.resume(tmp_path / "s").best.history] == [0, 1, 2]

@@ -122,6 +122,45 @@ def test_a_run_that_waits_or_is_a_stranger_is_refused():
         study.report(second, 2)
     with pytest.raises(tuner.InputError, match="not a run"):
         study.report({"x": 1}, 2)
+    with pytest.raises(tuner.InputError, match="not a run"):
+        study.report(tuner.Study(grid(7)).ask(), 2)
+
+
+@pytest.mark.parametrize("value", [None, "9.0", [1, 2]])
+def test_an_objective_that_is_no_number_is_quoted(value):
+    study = tuner.Study(grid(1))
+    with pytest.raises(tuner.InputError) as refusal:
+        study.report(study.ask(), {"loss": value})
+    assert str(refusal.value) == f"loss must be one number, not {value!r}."
+
+
+def test_a_report_without_the_objective_is_no_pass_and_an_unfinished_run_is_mentioned():
+    study = tuner.Study(grid(1, passes=2))
+    run = study.ask()
+    assert [study.report(run, row) for row in ({"train": 5}, {"loss": 1}, {"train": 4})] == [
+        True
+    ] * 3
+    assert "have not ended" in study.result().warnings[0]
+    assert not study.report(run, {"loss": 2})
+    assert study.result().history[["pass", "train"]].values.tolist() == [[1, 5], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "epochs", "doubt"),
+    [
+        ({}, [(1, 2), (0.1, 0.2)], "set `metric.step: epoch`"),
+        ({"step": "epoch"}, [(1, 2), (0.1, 0.2)], "ended trial 0 at epoch 2 and trial 1 at 0.2"),
+        ({"step": "epoch"}, [(1, 2), (5, 6)], "files that an earlier run left"),
+    ],
+)
+def test_trials_that_train_unequally_get_a_warning(keys, epochs, doubt):
+    study = tuner.Study(grid(1, 2, passes=2, metric={"name": "loss", **keys}))
+    with pytest.warns(UserWarning):
+        for own in epochs:
+            run = study.ask()
+            for epoch in own:
+                study.report(run, {"loss": 1, "epoch": epoch})
+    assert doubt in study.result().warnings[0]
 
 
 def test_neither_a_study_nor_the_local_engine_imports_ray(tmp_path):

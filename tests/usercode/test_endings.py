@@ -34,7 +34,7 @@ def test_code_that_has_done_its_passes_saves_and_logs(tmp_path, kind):
 def test_a_further_pass_ends_the_wait(tmp_path, kind):
     with started(script(tmp_path, kind, "report(1); report(2); time.sleep(600)")) as cohort:
         cohort.step()
-        assert lifecycle.wind_down(cohort) is None
+        assert lifecycle.wind_down(cohort) == {"done": False}
 
 
 @KINDS

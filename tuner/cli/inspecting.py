@@ -80,6 +80,8 @@ def export(
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
                 write(partial / name)
         remark(f"Wrote {len(writers)} file{'s' * (len(writers) > 1)} to {files}.")
+        for caveat in exporting.file_caveats(where.result(directory), top, writers):
+            remark(caveat)
     if optuna:
         from tuner.search.optuna_export import write_journal
 

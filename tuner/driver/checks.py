@@ -1,17 +1,14 @@
 """Notices, while a sweep runs, the signs that its trials cannot be trusted or compared."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from tuner.errors import TunerError
-from tuner.metrics.alignment import counters
-from tuner.records import SOURCE_STEP, Row, Run, Trial
+from tuner.records import Run, Trial
 from tuner.result import Result
 from tuner.store import SweepState
 
 FIRST_FAILURES = 5
-_PASSES_COMPARED = 3
-_PLAIN_DIFFERENCE = 1.5
 
 
 class FirstFailuresCheck:
@@ -32,29 +29,6 @@ class FirstFailuresCheck:
             raise TunerError(f"The first {FIRST_FAILURES} trials all failed alike. {evidence}")
 
 
-class LoggingRateCheck:
-    """Warns if trials have trained for different lengths at the same pass."""
-
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
-        self._first_rows: dict[float, tuple[int, Row]] = {}
-        self._warned = False
-
-    def on_rows(self, trial: Trial, rows: Sequence[Row]) -> None:
-        for row in rows:
-            if self._warned or row["pass"] > _PASSES_COMPARED:
-                return
-            number, other = self._first_rows.setdefault(row["pass"], (trial.number, row))
-            if number != trial.number and (name := _differing_counter(row, other)):
-                key, self._warned = "step" if name == SOURCE_STEP else name, True
-                self._warn(
-                    f"Trials are not equally far at the same pass: at pass {row['pass']}, trial "
-                    f"{number} logged {key} {other[name]:.12g} and trial {trial.number} "
-                    f"{row[name]:.12g}. Passes are what `early_terminate` and `passes` count. To "
-                    f"compare trials at equal steps, set `metric.step: {key}`."
-                )
-
-
 class SharedFileCheck:
     """Warns if several runs write the same file, and so overwrite each other's models."""
 
@@ -70,20 +44,9 @@ class SharedFileCheck:
                 self._writers = None
                 self._warn(
                     f"Trials {other.number} and {run.number} both wrote {path}, so that file may "
-                    "not be the winner's. Set `workdir: trial`, or write to ${trial_dir}."
+                    "not be the winner's. Write it to ${trial_dir}, or set `workdir: trial` and "
+                    "leave it out of `inputs`."
                 )
-
-
-def _differing_counter(row: Row, other: Row) -> str | None:
-    shared = [name for name in counters(row) if name in set(counters(other))]
-    # Equal epochs are a fair comparison, even if different batch sizes make the steps differ.
-    if epochs := [name for name in shared if "epoch" in name.lower()]:
-        return next((name for name in epochs if abs(row[name] - other[name]) >= 0.25), None)
-    for name in shared:
-        low, high = sorted(max(one[name], 1) for one in (row, other))
-        if high >= _PLAIN_DIFFERENCE * low:
-            return name
-    return None
 
 
 def _kind(trial: Trial) -> str:

@@ -182,6 +182,8 @@ class Driver:
         if report.weights:
             self._files.store_weights(run.id, report.weights)
         self._shared_files.on_finished(run, report.written)
+        if report.overran and (report.has_files or report.written):
+            self._notifier.on_overrun()
         if report.handed_back == "cohort failed":
             self._retries.suspects.add(run.id)
         if report.handed_back != "timeout":

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from tuner import usercode
-from tuner.driver.checks import FirstFailuresCheck, LoggingRateCheck
+from tuner.driver.checks import FirstFailuresCheck
 from tuner.observer import Observer
 from tuner.records import Row, Run, Trial
 from tuner.store import Writer, events
+from tuner.study.fairness import FairnessCheck
 from tuner.worker.messages import PassesLost
 
 _MAX_NOTES = 20
@@ -19,17 +20,18 @@ class Notifier:
         self._rows: list[tuple[Trial | Run, int, Sequence[Row]]] = []
         self._noted: set[str] = set()
         self._failures = FirstFailuresCheck(state)
-        counts_passes = sweep.settings.early_terminate or sweep.settings.passes
-        self._rates = LoggingRateCheck(self.warn if counts_passes else self.note)
-        self._checks_rates = not (sweep.objective.step or usercode.is_built_in(sweep.targets[0]))
+        settings = sweep.settings
+        matters = settings.early_terminate or settings.passes or sweep.objective.step
+        self._fairness = FairnessCheck(sweep, self.warn if matters else self.note)
+        self._checks_fairness = not usercode.is_built_in(sweep.targets[0])
         state.on_rows = lambda *change: self._rows.append(change)
 
     def deliver(self, ended: Sequence[Trial | Run]) -> None:
         """Pass on the new rows, and then these outcomes. Raises if the first trials all fail."""
         changes, self._rows = self._rows, []
         for record, first, rows in changes:
-            if self._checks_rates and isinstance(record, Trial):
-                self._rates.on_rows(record, rows)
+            if self._checks_fairness and isinstance(record, Trial):
+                self._fairness.on_rows(record, rows)
             for observer in self._observers:
                 observer.passes(record, first, rows)
         for record in ended:
@@ -52,6 +54,13 @@ class Notifier:
         if text not in known and len(known) < _MAX_NOTES:
             self._writer.append(events.Warned(text))
             self.note(text)
+
+    def on_overrun(self) -> None:
+        self.warn(
+            "The code went on after its `passes`, and was stopped at its next report. So a model "
+            "that it saved may be from one pass later than its score, or cut short. For a model "
+            "that matches, have the code end by itself after that many passes."
+        )
 
     def on_passes_lost(self, lost: PassesLost) -> None:
         """After a gap its last value is sound, but other summaries need its whole curve."""

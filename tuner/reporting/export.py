@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import shlex
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -99,12 +100,29 @@ def files(result: Result, top: int | None = None) -> dict[str, Path]:
             name = path.relative_to(trial.path or "").as_posix()
             found[f"trial-{trial.number}/{name}" if several else name] = path
     if not found:
+        capped = " Code that `passes` cuts off never gets to its end."
         raise InputError(
             f"{result.stored.folder} has no files of trial {trials[0].number}. A run keeps what it "
             "writes to ${trial_dir}, or with `workdir: trial` to its working directory. A "
-            "learner's weights come from --weights."
+            f"learner's weights come from --weights.{capped * bool(result.sweep.settings.passes)}"
         )
     return found
+
+
+def file_caveats(result: Result, top: int | None, names: Collection[str]) -> Iterator[str]:
+    """Yield the ways in which the exported files, called `names`, may not be what one expects."""
+    objective, settings = result.sweep.objective, result.sweep.settings
+    if top or result.sweep.objectives[1:]:
+        folders = {name.partition("/")[0] for name in names}
+        if missing := [t.number for t in chosen(result, top) if f"trial-{t.number}" not in folders]:
+            yield f"No files are kept of trials {missing}: `keep_files` is {settings.keep_files}."
+    if objective.summary != "last":
+        yield (
+            f"The score is a summary ({objective.summary}) of all passes. The files are as the run "
+            "left them, so its last model may score otherwise."
+        )
+    if settings.seeds > 1:
+        yield f"The score is a mean over seeds. The files are those of seed {settings.seed}."
 
 
 def _arguments(result: Result, trial: Trial) -> list[str]:

@@ -6,6 +6,8 @@ import math
 import os
 import socket
 import time
+import uuid
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Mapping
@@ -16,15 +18,23 @@ from trainables import Failed
 from tuner import config, store
 from tuner.errors import InputError
 from tuner.inputs import provenance
+from tuner.metrics.rows import as_row
 from tuner.metrics.tracker import MetricTracker, Outcome, TrackingRules
 from tuner.records import Run
 from tuner.reporting.conclusion import conclude
 from tuner.result import Result
 from tuner.store import events, migration
 from tuner.study.base import BaseStudy, Work, runs_of
+from tuner.study.fairness import FairnessCheck
 from tuner.usercode.passes import flat
 
 _open_folders: weakref.WeakValueDictionary[Path, "Study"] = weakref.WeakValueDictionary()
+
+
+@dataclasses.dataclass(kw_only=True)
+class _AskedRun(Run):
+    study: str = dataclasses.field(repr=False)
+    """Names the study that gave it out, since two studies' runs have the same ids."""
 
 
 @dataclasses.dataclass
@@ -33,6 +43,8 @@ class _Handout:
 
     copy: Run
     tracker: MetricTracker
+    pending: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What has been reported since its last pass."""
     waiting: bool = False
     seconds: float = 0.0
     since: float = dataclasses.field(default_factory=time.perf_counter)
@@ -69,6 +81,8 @@ class Study:
         self._handouts: dict[str, _Handout] = {}
         self._ready: deque[Run] = deque()
         self._closed = False
+        self._name = uuid.uuid4().hex
+        self._fairness = FairnessCheck(sweep, self._warn)
         self._log = store.EventLog.in_memory(sweep) if out is None else self._open(sweep, Path(out))
         state = self._log.state
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
@@ -108,23 +122,29 @@ class Study:
         if handout.waiting:
             raise InputError(f"Run {run.id} was told to wait. Go on only when `ask` hands it back.")
         record, tracker = self._log.state.runs[run.id], handout.tracker
-        names = [objective.name for objective in self._rules.objectives]
-        given = metrics if isinstance(metrics, Mapping) else {names[0]: metrics}
         try:
-            first, row = tracker.add({**flat(given, names), "done": given.get("done")})
+            if (measured := self._one_pass(handout, metrics)) is None:
+                return True
+            first, row = tracker.add(measured)
         except Failed as error:
             raise InputError(str(error)) from None
         seconds = handout.seconds + time.perf_counter() - handout.since
         self._study.record(record, first, [row], round(seconds, 4))
+        if record.phase == "search":
+            self._fairness.on_rows(self._log.state.by_number[record.number], [row])
         if tracker.done or tracker.diverged:
             self._study.end(record, tracker.outcome())
         self._settle()
-        return run.state == "running" and not handout.waiting
+        return record.state == "running" and not handout.waiting
 
     def finish(self, run: Run) -> None:
         """Say that the run has done all its work. Nothing happens if it has ended already."""
         if (handout := self._handout(run)) and not handout.waiting:
-            self._study.end(self._log.state.runs[run.id], handout.tracker.outcome())
+            record, tracker = self._log.state.runs[run.id], handout.tracker
+            if handout.pending:
+                first, row = tracker.add({**handout.pending, "pass": max(1, tracker.passes)})
+                self._study.record(record, first, [row], None)
+            self._study.end(record, tracker.outcome())
             self._settle()
 
     def fail(self, run: Run, reason: object) -> None:
@@ -136,14 +156,41 @@ class Study:
     def result(self) -> Result:
         """Return the outcome so far, as `tuner.load` gives it."""
         if isinstance(self._log, store.Writer):
-            return Result(store.read(self._log.folder))
-        state = self._log.state
-        frozen = copy.deepcopy(state, {id(state.sweep): state.sweep})
-        return Result(dataclasses.replace(frozen, running=not self._closed))
+            state = store.read(self._log.folder)
+        else:
+            live = self._log.state
+            state = copy.deepcopy(live, {id(live.sweep): live.sweep})
+            state.running = not self._closed
+        if out := [run for run, handout in self._handouts.items() if not handout.waiting]:
+            state.warnings.append(
+                f"These runs have not ended, so they cannot win: {', '.join(out[:20])}. "
+                "Call `finish` for each one that has done its work."
+            )
+        return Result(state)
 
     def close(self) -> None:
         """Let go of the folder. A study that is finished has done so by itself."""
         self._end_session("interrupted", None)
+
+    def _one_pass(self, handout: _Handout, metrics: Any) -> dict[str, Any] | None:
+        """Return the metrics as a pass. Without the objective, they wait to join the next pass."""
+        names = [objective.name for objective in self._rules.objectives]
+        given = metrics if isinstance(metrics, Mapping) else {names[0]: metrics}
+        row = flat(given, names)
+        for name in names:
+            value = row.get(name, given.get(name, 0))
+            if not isinstance(as_row({name: value}).get(name), int | float):
+                raise InputError(f"{name} must be one number, not {value!r:.100}.")
+        handout.pending |= row
+        if names[0] and names[0] not in row and not given.get("done"):
+            return None
+        row, handout.pending = handout.pending, {}
+        return {**row, "done": given.get("done")}
+
+    def _warn(self, text: str) -> None:
+        if text not in self._log.state.warnings:
+            self._log.append(events.Warned(text))
+            warnings.warn(text, stacklevel=1)
 
     def _open(self, sweep: config.Sweep, out: Path) -> store.Writer:
         # In a notebook, the study from the cell's last execution is still alive.
@@ -165,18 +212,16 @@ class Study:
 
     def _handout(self, run: Run) -> _Handout | None:
         """Return what is known of a run that is out, or None if it has ended."""
-        known = self._log.state.runs.get(getattr(run, "id", ""))
-        if known and known.state != "running":
-            return None
-        if self._closed:
+        if not isinstance(run, _AskedRun) or run.study != self._name:
+            raise InputError(f"{run!r:.100} is not a run that this study's `ask` has given out.")
+        if self._closed and run.id in self._handouts:
             raise InputError("This study is closed, so it can record nothing more.")
-        if not known or known.id not in self._handouts:
-            raise InputError(f"{run!r} is not a run that this study's `ask` has given out.")
-        return self._handouts[known.id]
+        return self._handouts.get(run.id)
 
     def _hand_out(self, run: Run) -> Run:
         if run.id not in self._handouts:
-            own = Run(run.number, copy.deepcopy(run.params), run.seed, run.phase, id=run.id)
+            params = copy.deepcopy(run.params)
+            own = _AskedRun(run.number, params, run.seed, run.phase, id=run.id, study=self._name)
             self._handouts[run.id] = _Handout(own, MetricTracker(self._rules, self._passes))
         handout = self._handouts[run.id]
         handout.waiting, handout.since = False, time.perf_counter()

@@ -22,7 +22,8 @@ class HostedCode:
     def wind_down(self) -> Metrics | None:
         """Let code that has done all its passes run to its own end, unless it reports another.
 
-        Return what it logged meanwhile, with `pass` naming the last pass.
+        Return what it logged meanwhile, with `pass` naming the last pass, and with `done`
+        false if it had to be stopped.
         """
         return None
 
@@ -74,7 +75,7 @@ def run_to_end(learner: Learner) -> Metrics | None:
     late: dict[str, Any] = {}
     while (row := learner.step()) is not None and "pass" in row:
         late.update(row)
-    return late or None
+    return (late or None) if row is None else {**late, "done": False}
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trainables import Failed, Learner, Metrics
+from tuner.folders import stamps
 from tuner.usercode import events, file_writes, lifecycle
 from tuner.usercode.commands import Command
 from tuner.usercode.environment import program_variables
@@ -24,6 +25,8 @@ from tuner.usercode.target import Target
 SAVE_SECONDS = 20.0
 """How long a resumable program may take to save after SIGTERM."""
 
+_LULL_SECONDS = 0.25
+_LULL_PATIENCE = 4
 _LOOK_SECONDS = 0.5
 """How often to look at event files, and how long a step's last scalars are waited for."""
 
@@ -70,6 +73,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
 
     def suspend(self) -> Sequence[Metrics]:
         if not self._ended:
+            self._wait_for_a_lull()
             self._finish(SAVE_SECONDS)
         return [row for row in iter(self._sources.take, None) if "pass" not in row]
 
@@ -82,6 +86,14 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             self._output.copy(last=True)
             paths = os.fsdecode(self._written_list.read_bytes()).split("\0")[:-1]
             self._written = file_writes.shared(paths, self._run_folder, self._target.folder)
+
+    def _wait_for_a_lull(self) -> None:
+        """Scripts save just after they report, and SIGTERM then would leave half a checkpoint."""
+        give_up, before = time.monotonic() + _LULL_PATIENCE, None
+        while (now := stamps(self._run_folder)) != before and time.monotonic() < give_up:
+            before = now
+            time.sleep(_LULL_SECONDS)
+            self._read(last=False)
 
     def _start(self, command: Command, held: ExitStack) -> None:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))

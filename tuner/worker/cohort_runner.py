@@ -46,7 +46,9 @@ class CohortRunner:
     @property
     def is_abandoned(self) -> bool:
         """Nothing is to be gained by letting the current pass finish."""
-        useless = ("stop",) if self.can_save else ("stop", "pause")
+        # A resumable function may be saving itself. A program is asked to stop by a signal.
+        saves = self.can_save or (self._target.resumable and self._target.trainable is not None)
+        useless = ("stop",) if saves and self._cohort else ("stop", "pause")
         return all(run.request in useless for run in self.runs)
 
     def begin(self) -> None:
@@ -205,7 +207,9 @@ class CohortRunner:
             self._send_output(last=False)
             return
         capped = ending[0].tracker.capped and not ending[0].tracker.diverged
-        if capped and (last_words := self._call(lifecycle.wind_down, self._learner)):
+        last_words = (self._call(lifecycle.wind_down, self._learner) if capped else None) or {}
+        overran = last_words.get("done") is False
+        if last_words.keys() - {"done"}:
             self._context.reports += ending[0].record({**last_words, "pass": 0})
         outcomes = {run: run.tracker.outcome() for run in ending}
         objective, count = self._setup.rules.objectives[0], self._setup.keep_checkpoints
@@ -226,7 +230,7 @@ class CohortRunner:
                     weights = self._stage_weights(run)
                 test = self._test(run) if run.order.test else None
             outcome = dataclasses.replace(outcome, test=test, seconds=run.seconds)
-            leaving[run] = Finished(run.id, outcome, weights=weights)
+            leaving[run] = Finished(run.id, outcome, weights=weights, overran=overran)
         self.release(leaving)
 
     def _stage_weights(self, run: ActiveRun) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tuner.folders import own_files
+from tuner.folders import own_files, stamps
 from tuner.worker.messages import FileRequest, WorkerSetup
 
 PIECE_BYTES = 8 << 20
@@ -123,11 +123,11 @@ class RemoteFiles(SharedFiles):
 
     def stage_folder(self, folder: Path, *, at_rest: bool) -> str | None:
         """A running run's copy is dropped if its files changed meanwhile, as one may be torn."""
-        name, before = self._new_name(), _stamps(folder)
+        name, before = self._new_name(), stamps(folder)
         for path in before:
             with contextlib.suppress(FileNotFoundError):
                 self._upload(path, f"{name}/{path.relative_to(folder).as_posix()}")
-        return name if before and (at_rest or _stamps(folder) == before) else None
+        return name if before and (at_rest or stamps(folder) == before) else None
 
     def close_folder(self, folder: Path) -> bool:
         has_files = super().close_folder(folder)
@@ -165,12 +165,3 @@ def files_for(setup: WorkerSetup, ask: Callable[[FileRequest], Any]) -> SharedFi
     if os.access(setup.folder / setup.staging, os.W_OK):
         return SharedFiles(setup.folder, setup.staging)
     return RemoteFiles(setup.staging, ask)
-
-
-def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
-    """Return the size and time of each file in `folder`."""
-    stamps = {}
-    for path in own_files(folder):
-        with contextlib.suppress(FileNotFoundError):
-            stamps[path] = (status := path.stat()).st_size, status.st_mtime_ns
-    return stamps

@@ -192,6 +192,8 @@ class Finished:
     """None if the run was released or handed back."""
     handed_back: Literal["timeout", "cohort failed"] | None = None
     weights: str | None = None
+    overran: bool = False
+    """The code began a pass beyond its last, which may have changed its files."""
     has_files: bool = False
     folder: str | None = None
     """A staged copy of the run's folder, from a worker that cannot see the sweep's."""
