@@ -131,8 +131,11 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        for run in (run for cell in self.state.cells for run in confirm(cell)[1]):
+        for run in (needed := [run for cell in self.state.cells for run in confirm(cell)[1]]):
             self.enqueue_run(run)
+        for run in [] if needed else list(self.state.runs.values()):
+            if run.state == "running" and run.phase in ("confirm", "final"):
+                self.log.append(events.RunDropped(run.id))
 
     def start(self, work: Work, host: str) -> float | None:
         """Note that `work` begins to execute, and return the step that it may run up to.
@@ -141,6 +144,8 @@ class BaseStudy:
         """
         self.limits.start_clock()
         until = math.inf
+        if work.state != "running":
+            return None
         if isinstance(work, Trial):
             self._scheduler.observe(work)
             # Only its last value can have crossed a rung without being judged.
