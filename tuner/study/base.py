@@ -148,8 +148,7 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        needed = [run for cell in self.state.cells for run in confirm(cell)[1]]
-        for run in needed:
+        for run in (needed := [run for cell in self.state.cells for run in confirm(cell)[1]]):
             self.enqueue_run(run)
         for run in [] if needed else list(self.state.runs.values()):
             if run.state == "running" and run.phase in ("confirm", "final"):
