@@ -30,7 +30,12 @@ def as_row(metrics: Metrics) -> Row:
 
 def finite(row: Row) -> Row:
     """Return `row` with None for NaN and infinity, which JSON lacks."""
-    return {k: None if type(v) is float and not math.isfinite(v) else v for k, v in row.items()}
+    for value in row.values():
+        if type(value) is float and not math.isfinite(value):
+            return {
+                k: None if type(v) is float and not math.isfinite(v) else v for k, v in row.items()
+            }
+    return row
 
 
 def _recorded(value: Any) -> Any:

@@ -46,7 +46,6 @@ class MetricTracker:
         self._axis = rules.objectives[0].step
         self._firsts: dict[str, float] = {}
         self._excused = {objective.name: 0 for objective in self._objectives}
-        self._names: dict[str, None] = {}
         self._logs_steps = bool(history)
         self.history: list[Row] = []
         self.passes: float = 0
@@ -67,7 +66,7 @@ class MetricTracker:
         if reason := self._judge(row, start=start) or metrics.get("diverged"):
             self.diverged = self.diverged or str(reason)
         self.done = self.done or bool(metrics.get("done"))
-        row = {"pass": int(passes) if passes == int(passes) else passes, **finite(row)}
+        row = finite({"pass": int(passes) if passes == int(passes) else passes, **row})
         if self._axis:
             logged = row.get(self._axis)
             self._logs_steps |= (has_step := isinstance(logged, int | float))
@@ -90,29 +89,34 @@ class MetricTracker:
         for name, excused in self._excused.items():
             if excused and name not in self._firsts:
                 return Outcome("diverged", f"{name} was never finite")
-        missing = [o.name for o in self._objectives if values_of([o], self.history) is None]
+        missing = [o.name for o in self._objectives if not self._has_value(o.name)]
         missing += [self._axis] if self._axis and not self._logs_steps else []
         if missing:
-            others = [other for other in self._names if other not in (missing[0], "pass")]
+            names = dict.fromkeys(name for row in self.history for name in scalars(row))
+            others = [other for other in names if other not in (missing[0], "pass")]
             return Outcome("failed", f"never reported {missing[0]}. {_instead(missing[0], others)}")
         return Outcome("complete")
 
+    def _has_value(self, name: str) -> bool:
+        rows = reversed(self.history)
+        return any(row["pass"] and isinstance(row.get(name), int | float) for row in rows)
+
     def _keep(self, row: Row, *, again: bool) -> None:
-        self.history[len(self.history) - again :] = [row]
+        if again:
+            self.history.pop()
+        self.history.append(row)
         self.passes, self.step = row["pass"], row[self._axis or "pass"]
         self.done = self.done or self.passes >= self._max_passes
-        if len(self._names) < _NAMES_SHOWN and not self._names.keys() >= row.keys():
-            self._names.update(dict.fromkeys(scalars(row)))
 
     def _judge(self, row: dict[str, Any], *, start: bool) -> str | None:
         """Return why the run has diverged, if this row shows that it has."""
         for objective in self._objectives:
             name = objective.name
             # A row that comes from the log has None where the value was not finite.
-            value = math.nan if row.get(name, "") is None else row.get(name)
-            if not isinstance(value, int | float):
+            value = math.nan if (value := row.get(name, "")) is None else value
+            if not isinstance(value, (float, int)):
                 continue
-            if not math.isfinite(value) and name not in self._firsts:
+            if name not in self._firsts and not math.isfinite(value):
                 self._excused[name] += not start
                 if self._excused[name] <= self._rules.grace:
                     continue

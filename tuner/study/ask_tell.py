@@ -129,7 +129,7 @@ class Study:
         except Failed as error:
             raise InputError(str(error)) from None
         seconds = handout.seconds + time.perf_counter() - handout.since
-        self._study.record(record, first, [row], round(seconds, 4))
+        self._study.record(record, first, [row], seconds)
         if record.phase == "search":
             self._fairness.on_rows(self._log.state.by_number[record.number], [row])
         if tracker.done or tracker.diverged:

@@ -141,7 +141,7 @@ class BaseStudy:
 
     def record(self, run: Run, first: int, rows: Sequence[Row], seconds: float | None) -> None:
         """Replace the run's history with `rows` from the index `first` on."""
-        for event in events.PassesLogged.of(run.id, first, rows, seconds):
+        for event in events.PassesLogged.of(run.id, first, rows, seconds and round(seconds, 4)):
             self.log.append(event)
         self._note_change(run)
 

@@ -23,22 +23,27 @@ def flat(metrics: Mapping[Any, Any], objectives: Sequence[str]) -> Row:
     None is left out, unless it is an objective's value and so has to be quoted.
     """
     row: Row = {}
-
-    def add(values: Mapping[Any, Any], parents: tuple[str, ...]) -> None:
-        for key, value in values.items():
-            path = (*parents, str(key))
-            name = "/".join(path) if "/".join(path) in objectives else ".".join(path)
-            if isinstance(value, Mapping):
-                add(value, path)
-            elif value is not None or name in objectives:
-                row[name] = value
-
-    add(metrics, ())
+    _add_nested(row, metrics, (), objectives)
     if BARE_NUMBER in row and objectives:
         row[objectives[0]] = row.pop(BARE_NUMBER)
     for name in _RESERVED:
         row.pop(name, None)
     return row
+
+
+def _add_nested(
+    row: Row, values: Mapping[Any, Any], parents: tuple[str, ...], objectives: Sequence[str]
+) -> None:
+    for key, value in values.items():
+        name = str(key)
+        if type(value) is not float and isinstance(value, Mapping):
+            _add_nested(row, value, (*parents, name), objectives)
+            continue
+        if parents:
+            slashed = "/".join((*parents, name))
+            name = slashed if slashed in objectives else ".".join((*parents, name))
+        if value is not None or name in objectives:
+            row[name] = value
 
 
 class Passes:

@@ -13,6 +13,8 @@ _LOGGED_ADVICE = "Report one number: a float, or a tensor or array with one elem
 
 def as_number(value: Any) -> float | None:
     """Return the one number in `value`, or None. Text is never a number."""
+    if type(value) is float:
+        return value
     if isinstance(value, list | tuple) and len(value) == 1:
         value = value[0]
     if isinstance(value, numbers.Integral):

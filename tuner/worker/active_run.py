@@ -59,7 +59,7 @@ class ActiveRun:
             self.tracker.done = True
             return reports
         first, row = self.tracker.add(metrics, start=start)
-        return [*reports, Passes(self.id, first, [row], round(self.seconds, 4))]
+        return [*reports, Passes(self.id, first, [row], self.seconds)]
 
     def _place(self, metrics: Metrics | None) -> list[Report]:
         """Keep the earlier rows that the code, having resumed by itself, will not report again."""

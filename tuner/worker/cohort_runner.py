@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from tuner.worker.watchdog import TICK_SECONDS
 
 Result = TypeVar("Result")
 
+_MAY_STEP = operator.attrgetter("may_step")
 _NO_LIMIT = contextlib.nullcontext()
 
 
@@ -41,7 +43,7 @@ class CohortRunner:
 
     @property
     def may_step(self) -> bool:
-        return any(run.may_step for run in self.runs)
+        return any(map(_MAY_STEP, self.runs))
 
     @property
     def is_abandoned(self) -> bool:
