@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from tuner import usercode
-from tuner.driver.checks import FirstFailuresCheck, LoggingRateCheck
+from tuner.driver.checks import FirstFailuresCheck
 from tuner.errors import TunerError
 from tuner.observer import Observer
 from tuner.records import Row, Run, Trial
 from tuner.store import Writer, events
+from tuner.study.fairness import FairnessCheck
 from tuner.study.search_limits import SearchLimits
 from tuner.worker.messages import PassesLost
 
@@ -22,11 +23,12 @@ class Notifier:
         self._noted: set[str] = set()
         self._limits, self._cell_of = limits, state.cell_index
         self._failures = [FirstFailuresCheck(cell) for cell in state.cells]
-        counts_passes = sweep.settings.early_terminate or any(task.passes for task in sweep.tasks)
-        self._rates = {
-            index: LoggingRateCheck(self.warn if counts_passes else self.note)
+        capped = any(task.passes for task in sweep.tasks)
+        matters = sweep.settings.early_terminate or capped or sweep.objective.step
+        self._fairness = {
+            index: FairnessCheck(cell, self.warn if matters else self.note)
             for index, cell in enumerate(sweep.cells)
-            if not (sweep.objective.step or usercode.is_built_in(cell.targets[0]))
+            if not usercode.is_built_in(cell.targets[0])
         }
         state.on_rows = lambda *change: self._rows.append(change)
 
@@ -34,8 +36,8 @@ class Notifier:
         """Pass on the new rows, and then these outcomes. Raises if the first trials all fail."""
         changes, self._rows = self._rows, []
         for record, first, rows in changes:
-            if isinstance(record, Trial) and (rates := self._rates.get(self._cell_of(record))):
-                rates.on_rows(record, rows)
+            if isinstance(record, Trial) and (check := self._fairness.get(self._cell_of(record))):
+                check.on_rows(record, rows)
             for observer in self._observers:
                 observer.passes(record, first, rows)
         for record in ended:
@@ -68,6 +70,13 @@ class Notifier:
         if text not in known and len(known) < _MAX_NOTES:
             self._writer.append(events.Warned(text))
             self.note(text)
+
+    def on_overrun(self) -> None:
+        self.warn(
+            "The code went on after its `passes`, and was stopped at its next report. So a model "
+            "that it saved may be from one pass later than its score, or cut short. For a model "
+            "that matches, have the code end by itself after that many passes."
+        )
 
     def on_passes_lost(self, lost: PassesLost) -> None:
         """After a gap its last value is sound, but other summaries need its whole curve."""
