@@ -81,7 +81,7 @@ class Study:
         self._ready: deque[Run] = deque()
         self._closed = False
         self._name = uuid.uuid4().hex
-        self._fairness = FairnessCheck(sweep, self._warn)
+        self._fairness = [FairnessCheck(cell, self._warn) for cell in sweep.cells]
         self._log = store.EventLog.in_memory(sweep) if out is None else self._open(sweep, Path(out))
         state = self._log.state
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
@@ -130,7 +130,8 @@ class Study:
         seconds = handout.seconds + time.perf_counter() - handout.since
         self._study.record(record, first, [row], seconds)
         if record.phase == "search":
-            self._fairness.on_rows(self._log.state.by_number[record.number], [row])
+            trial = self._log.state.by_number[record.number]
+            self._fairness[self._log.state.cell_index(trial)].on_rows(trial, [row])
         if tracker.done or tracker.diverged:
             self._study.end(record, tracker.outcome())
         self._settle()
