@@ -127,7 +127,7 @@ def _is_list(result: Result, top: int | None) -> bool:
 def file_caveats(result: Result, top: int | None, names: Collection[str]) -> Iterator[str]:
     """Yield the ways in which the exported files, called `names`, may not be what one expects."""
     objective, settings = result.sweep.objective, result.sweep.settings
-    if top or result.sweep.objectives[1:]:
+    if _is_list(result, top):
         folders = {name.partition("/")[0] for name in names}
         if missing := [t.number for t in chosen(result, top) if f"trial-{t.number}" not in folders]:
             yield f"No files are kept of trials {missing}: `keep_files` is {settings.keep_files}."
