@@ -248,7 +248,8 @@ class CohortRunner:
         return self._context.files.stage_state({"weights": weights, "state": state})
 
     def _test(self, run: ActiveRun) -> dict[str, float]:
-        return finite(scalars(as_row(self._call(self._learner.test, self.runs.index(run)) or {})))
+        scores = self._call(self._learner.test, self.runs.index(run))
+        return finite(scalars(as_row(scores or {})))
 
     def _test_without_training(self, run: ActiveRun) -> bool:
         """Score the state that an earlier run kept. False means that it must be trained again."""

@@ -13,6 +13,7 @@ Progress = Callable[[], tuple[int, int | None]]
 """Gives the number of trials that are done, and the budget."""
 
 _MAX_TASKS = 1000
+_FIRST_SECONDS = 30
 _REFRESH_SECONDS = 3
 
 
@@ -32,11 +33,11 @@ class TrialCounter:
 
 @contextlib.contextmanager
 def progress_bar(progress: Progress) -> Iterator[None]:
-    """A sweep that ends within a few seconds is spared the counter's process."""
+    """A sweep that ends within half a minute is spared the counter's process."""
     closing = threading.Event()
 
     def follow() -> None:
-        if not closing.wait(_REFRESH_SECONDS):
+        if not closing.wait(_FIRST_SECONDS):
             with contextlib.suppress(RayError):
                 _count(progress, closing)
 
