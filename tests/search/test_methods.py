@@ -35,9 +35,7 @@ def test_a_rounded_range_is_used_up_too(inline):
     assert sorted(trial.params["x"] for trial in result.records) == [1, 2, 3]
 
 
-@pytest.mark.parametrize(
-    ("method", "trials"), [("gp", 22), ("cmaes", 90), ("nsga2", 120)]
-)
+@pytest.mark.parametrize(("method", "trials"), [("gp", 22), ("cmaes", 90), ("nsga2", 120)])
 def test_beside_a_cliff_a_sampler_diverges_less_than_random_and_finds_more(inline, method, trials):
     def outcomes(method):
         cliff = source("Bowl", {**PLANE, "cliff": 0.012}, method=method, trials=trials)

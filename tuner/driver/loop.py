@@ -133,7 +133,7 @@ class Driver:
         self._carry_out_decisions()
 
     def _carry_out_decisions(self) -> None:
-        """Workers and observers hear of nothing before it is on disk."""
+        """Workers and observers are told of nothing before it is on disk."""
         for decision in self.study.review():
             if isinstance(decision, Fork):
                 self._forks.request(decision)

@@ -99,7 +99,7 @@ class WorkerPool:
     def send_orders(self) -> None:
         if orders := self._orders:
             self._orders = defaultdict(list)
-            # A cohort moves as soon as one member may, so those that must leave it hear first.
+            # A cohort moves as soon as one member may, so those that must leave are told first.
             for own in orders.values():
                 own.sort(key=lambda order: isinstance(order, Continue))
             self._engine.send(orders)

@@ -17,7 +17,7 @@ from tuner.web.models import ServerFacts
 
 
 def create_app(
-    scheduler: Scheduler, token: str, most_bytes: int, dashboard: Callable[[str], str | None]
+    scheduler: Scheduler, token: str, max_bytes: int, dashboard: Callable[[str], str | None]
 ) -> FastAPI:
     """`dashboard` gives the link to Ray's, for the host name by which a browser knows us."""
 
@@ -26,17 +26,17 @@ def create_app(
         return {"facts": server(), "dashboard": dashboard(host), "jobs": scheduler.started_jobs}
 
     sweeps = ServedSweeps(scheduler)
-    app = web.create_app(sweeps, token, max_upload_bytes=most_bytes, server=shown)
+    app = web.create_app(sweeps, token, max_upload_bytes=max_bytes, server=shown)
     app.add_exception_handler(NoSuchSweep, web.answering(404))
     app.add_exception_handler(TooLarge, web.answering(413))
-    app.include_router(queue_routes(scheduler, sweeps, most_bytes), **web.DOCUMENTED)
+    app.include_router(queue_routes(scheduler, sweeps, max_bytes), **web.DOCUMENTED)
 
     @app.get("/api/server", dependencies=web.DOCUMENTED["dependencies"])
     def server() -> ServerFacts:
         nodes = scheduler.jobs.nodes()
         return ServerFacts(
             version=__version__,
-            max_upload_bytes=most_bytes,
+            max_upload_bytes=max_bytes,
             cpus=sum(node.get("CPU", 0) for node in nodes),
             gpus=sum(node.get("GPU", 0) for node in nodes),
             nodes=len(nodes),

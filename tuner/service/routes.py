@@ -13,7 +13,7 @@ from tuner.web.sweeps import Sweeps
 _MAX_COUNT = 10**9
 
 
-def queue_routes(scheduler: Scheduler, sweeps: Sweeps, most_bytes: int) -> APIRouter:
+def queue_routes(scheduler: Scheduler, sweeps: Sweeps, max_bytes: int) -> APIRouter:
     router = APIRouter(prefix="/api/sweeps")
     Named = Annotated[Submission, Depends(scheduler.find)]
 
@@ -28,7 +28,7 @@ def queue_routes(scheduler: Scheduler, sweeps: Sweeps, most_bytes: int) -> APIRo
         """Queue the sweep file `sweep`, with its code and data in the zip archive `files`."""
         archive = files.file if files else None
         title = sweep.filename or "sweep.yaml"
-        submission = scheduler.home.receive(sweep.file, title, archive, folder, most_bytes)
+        submission = scheduler.home.receive(sweep.file, title, archive, folder, max_bytes)
         submission.origin = origin
         scheduler.enqueue(submission, workers, None)
         return sweeps.status(submission.name)

@@ -91,7 +91,7 @@ class Home:
         return found
 
     def receive(
-        self, sweep: IO[bytes], title: str, files: IO[bytes] | None, folder: str, most_bytes: int
+        self, sweep: IO[bytes], title: str, files: IO[bytes] | None, folder: str, max_bytes: int
     ) -> Submission:
         """Check and keep an upload, and give it a sweep folder. None of its code is run."""
         inside = uploads.relative(folder)
@@ -101,7 +101,7 @@ class Home:
             (staged / "sweep.yaml").write_bytes(sweep.read(document.MAX_BYTES + 1))
             settings = config.outline(document.read(staged / "sweep.yaml", title))
             if files:
-                uploads.unpack(files, staged / "files", most_bytes)
+                uploads.unpack(files, staged / "files", max_bytes)
             try:
                 (staged / "files" / inside).mkdir(parents=True, exist_ok=True)
             except OSError as error:

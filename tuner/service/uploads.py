@@ -27,15 +27,15 @@ def relative(name: str) -> PurePosixPath:
     return path
 
 
-def unpack(file: IO[bytes], target: Path, most_bytes: int) -> None:
+def unpack(file: IO[bytes], target: Path, max_bytes: int) -> None:
     try:
         with zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
             if len(entries) > MAX_FILES:
                 raise TooLarge(f"An upload may hold at most {MAX_FILES:,} files.")
             # zipfile never reads more of an entry than the size that it declares.
-            if sum(entry.file_size for entry in entries) > most_bytes:
-                raise TooLarge(f"An upload may hold at most {most_bytes >> 20:,} MB, unpacked.")
+            if sum(entry.file_size for entry in entries) > max_bytes:
+                raise TooLarge(f"An upload may hold at most {max_bytes >> 20:,} MB, unpacked.")
             for entry in entries:
                 _extract(archive, entry, target / relative(entry.filename))
     except InputError:

@@ -37,7 +37,7 @@ def scalars(serialised: bytes) -> tuple[dict[str, float], int]:
 
 
 class EventFiles:
-    """Follows the files of writers that the start-up hook cannot hear, such as TensorFlow's.
+    """Follows the files of writers that the start-up hook cannot see, such as TensorFlow's.
 
     A file is the trial's only if one of its processes has it open for writing, or its name holds
     the program's process id. Any other may belong to a trial that runs at the same time.

@@ -48,7 +48,7 @@ def create_app(
     app = FastAPI(title="tuner", version=__version__, docs_url=None, redoc_url=None)
     keys = Keys(token)
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.add_middleware(Guard, keys=keys, most_bytes=max_upload_bytes)
+    app.add_middleware(Guard, keys=keys, max_bytes=max_upload_bytes)
     for kind, code in _CODES.items():
         app.add_exception_handler(kind, answering(code))
     app.add_exception_handler(HTTPException, _on_http_error)

@@ -62,8 +62,8 @@ class Keys:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, keys: Keys, most_bytes: int) -> None:
-        self._app, self._keys, self._most_bytes = app, keys, most_bytes
+    def __init__(self, app: ASGIApp, keys: Keys, max_bytes: int) -> None:
+        self._app, self._keys, self._max_bytes = app, keys, max_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -71,8 +71,8 @@ class Guard:
         request = Request(scope)
         uploading = (request.method, scope["path"]) == ("POST", "/api/sweeps")
         # The form's other fields need room beside the archive.
-        limit = self._most_bytes + (1 << 20) if uploading else _SMALL_BODY
-        stated = f"{self._most_bytes >> 20:,} MB" if uploading else f"{_SMALL_BODY >> 10} KB"
+        limit = self._max_bytes + (1 << 20) if uploading else _SMALL_BODY
+        stated = f"{self._max_bytes >> 20:,} MB" if uploading else f"{_SMALL_BODY >> 10} KB"
         too_large = f"This request may hold at most {stated}."
         received = 0
 

@@ -14,8 +14,8 @@ from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label, number
 from tuner.reporting.summary import counts
 
-_MOST_SLICES = 24
-_MOST_MAPS = 36
+_MAX_SLICES = 24
+_MAX_MAPS = 36
 _MAP_DOTS = 3000
 _SLICE_DOTS = 6000  # in all slices together
 _STEP_SIZE = re.compile(r"(^|[._-])(sigma|lr|alpha|eta|learning.?rate|step.?size)($|[._-])", re.I)
@@ -24,7 +24,7 @@ _STEP_SIZE = re.compile(r"(^|[._-])(sigma|lr|alpha|eta|learning.?rate|step.?size
 def stability_maps(whole: View) -> dict[str, Chart | Table]:
     """One for each cell of a comparison, by its title, or else one under ""."""
     maps: dict[str, Chart | Table] = {}
-    cells = whole.result.cells[:_MOST_MAPS]
+    cells = whole.result.cells[:_MAX_MAPS]
     for view in map(View, cells) if whole.sweep.compares else [whole]:
         learner, trials = view.sweep.title * whole.sweep.compares, view.ordered
         searched = [d for d in view.sweep.space.searched if view.having([d], trials)]
@@ -64,7 +64,7 @@ def slices(view: View, importance: dict[str, float]) -> list[Chart]:
     searched = sorted(view.sweep.space.searched, key=lambda d: -importance.get(d.name, 0))
     if len(searched) < 2 or not any(trial.values for trial in view.ordered):
         return []  # the map says it all
-    del searched[_MOST_SLICES:]
+    del searched[_MAX_SLICES:]
     most = min(1000, _SLICE_DOTS // len(searched))
     return [
         _slice(view, label(dimension.name), dimension, trials, most, 0.8)

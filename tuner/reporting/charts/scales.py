@@ -15,7 +15,7 @@ from tuner.reporting.charts.words import is_number, label, number, power_of_ten
 from tuner.reporting.summary import digits_to_tell
 
 _MARGIN = 0.05
-_MOST_TICKS = 12
+_MAX_TICKS = 12
 _HUGE = 1e150  # margins and ticks beyond this would overflow
 
 
@@ -145,5 +145,5 @@ def sample(trials: Sequence[Trial], most: int) -> list[Trial]:
     return [trials[i] for i in sorted(random.Random(0).sample(range(len(trials)), most))]
 
 
-def _sparse(ticks: Sequence[Tick], most: int = _MOST_TICKS) -> list[Tick]:
+def _sparse(ticks: Sequence[Tick], most: int = _MAX_TICKS) -> list[Tick]:
     return list(ticks[:: math.ceil(len(ticks) / most) or 1])

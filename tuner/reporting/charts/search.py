@@ -9,7 +9,7 @@ from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label
 
 _DOTS = 1000
-_MOST_FRONTS = 6
+_MAX_FRONTS = 6
 
 
 def best_so_far(view: View) -> model.Chart | None:
@@ -50,7 +50,7 @@ def best_so_far(view: View) -> model.Chart | None:
 def pareto_fronts(view: View) -> list[model.Chart]:
     """One for each pair of objectives."""
     pairs = itertools.combinations(range(len(view.sweep.objectives)), 2)
-    return [_front(view, *pair) for pair in pairs if view.result.front][:_MOST_FRONTS]
+    return [_front(view, *pair) for pair in pairs if view.result.front][:_MAX_FRONTS]
 
 
 def _front(view: View, first: int, second: int) -> model.Chart:

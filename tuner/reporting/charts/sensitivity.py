@@ -12,7 +12,7 @@ from tuner.reporting.charts.scales import levels
 from tuner.reporting.charts.view import View
 from tuner.reporting.charts.words import is_number, label, number
 
-_MOST_LEVELS = 60
+_MAX_LEVELS = 60
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after \\ these would be its options
@@ -95,7 +95,7 @@ def tabulate(
     view: View, title: str, dimensions: Sequence[Dimension], trials: Sequence[Trial], others: bool
 ) -> Table | None:
     """None unless the parameters take few values. `trials` come best first."""
-    if not all(d.domain.count and d.domain.count <= _MOST_LEVELS for d in dimensions):
+    if not all(d.domain.count and d.domain.count <= _MAX_LEVELS for d in dimensions):
         return None
     if view.sweep.settings.method != "grid" and not all(d.domain.countable for d in dimensions):
         return None

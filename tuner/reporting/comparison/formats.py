@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SIGNS = {"best": "*", "tied": "=", "untested": "?"}
-_MOST_DIGITS = 7
+_MAX_DIGITS = 7
 
 
 @dataclass(frozen=True)
@@ -163,10 +163,10 @@ def _digits(entries: Sequence[Entry]) -> int:
     worse = [mean for mark, mean in means if mark == "worse"]
     enough = (
         digits
-        for digits in range(3, _MOST_DIGITS)
+        for digits in range(3, _MAX_DIGITS)
         if all(number(one, digits) != number(other, digits) for one in best for other in worse)
     )
-    return next(enough, _MOST_DIGITS)
+    return next(enough, _MAX_DIGITS)
 
 
 def _span(counts: Sequence[int]) -> str:

@@ -22,9 +22,9 @@ from tuner.reporting.page.listing import as_script, causes, listing
 from tuner.reporting.page.templates import Renderer, read_asset
 from tuner.result import Result
 
-_MOST_CURVE_CHARTS = 4
-_MOST_FACTS = 40
-_MOST_PARAMETERS = 12
+_MAX_CURVE_CHARTS = 4
+_MAX_FACTS = 40
+_MAX_PARAMETERS = 12
 
 
 def write_report(result: Result, path: Path) -> None:
@@ -44,7 +44,7 @@ def render(result: Result) -> str:
         pictures=pictures(view),
         written=time.time(),
         listed=len(trials["rows"]),
-        facts=list(itertools.islice(_facts(result), _MOST_FACTS)),
+        facts=list(itertools.islice(_facts(result), _MAX_FACTS)),
         sweep_file=to_yaml(result.sweep.source),
         # Called last, when every chart has registered.
         content=lambda: as_script({"plots": renderer.plots, "trials": trials}),
@@ -73,7 +73,7 @@ def answer_values(result: Result) -> dict[str, Any]:
         "figures": list(zip((o.name for o in sweep.objectives), values, strict=False)),
         "digits": summary.score_digits(result),
         "estimate": estimate,
-        "params": {name: flat[name] for name in names[:_MOST_PARAMETERS]},
+        "params": {name: flat[name] for name in names[:_MAX_PARAMETERS]},
         # The box shows only the first lines, so the parameters go there.
         "config": to_yaml({"parameters": None} | as_sweep_file(result, best)),
     }
@@ -87,7 +87,7 @@ def course_values(view: View) -> dict[str, Any]:
     return {
         "sweep": view.sweep,
         "progress": search.best_so_far(view),
-        "importance": {name: [*own.items()][:_MOST_PARAMETERS] for name, own in shares.items()},
+        "importance": {name: [*own.items()][:_MAX_PARAMETERS] for name, own in shares.items()},
         "slices": maps.slices(view, shares.get(view.sweep.objective.name, {})),
     }
 
@@ -97,7 +97,7 @@ def pictures(view: View) -> list[object]:
     if view.result.is_comparison:
         charts = (chart for _, _, chart in comparison_charts(Comparison([view.result])))
         return [*charts, *maps.stability_maps(view).values()]
-    objectives = view.sweep.objectives[:_MOST_CURVE_CHARTS]
+    objectives = view.sweep.objectives[:_MAX_CURVE_CHARTS]
     learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
     stability = maps.stability_maps(view).values()
     return [*search.pareto_fronts(view), *stability, *learning]
