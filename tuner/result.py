@@ -13,7 +13,7 @@ from tuner.errors import InputError
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
 from tuner.search.advice import Advice
-from tuner.search.schedulers.task_race import dropped_too_soon
+from tuner.search.doubts import doubts
 from tuner.store import SweepState
 
 if TYPE_CHECKING:
@@ -197,58 +197,24 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Reasons not to trust the winner."""
-        best, objective, confirmed = self.best, self.sweep.objective, self.confirmation
         found = list(self.stored.warnings)
         if self.sweep.compares:
             own = ((cell.sweep.title, text) for cell in self.cells for text in cell.warnings)
             return found + [f"{title}: {text}" for title, text in own if text not in found]
-        if dropped := dropped_too_soon(self.stored):
-            found.append(
-                f"{len(dropped)} trial(s), such as {dropped[0]}, were dropped before the tasks' "
-                "scales had settled, and might have won. Give each task a `scale`."
-            )
-        if best and best.values and best.initial is not None:
-            value, initial = best.values[0], best.initial
-            if objective.loss(value) >= objective.loss(initial):
-                found.append(
-                    f"The winner is no better than before training: its {objective.name} went "
-                    f"from {initial:.4g} to {value:.4g}."
-                )
-        if confirmed and confirmed.candidates[0].lost:
-            found.append("Every candidate diverged or failed on some fresh seed; none holds up.")
-        if confirmed and confirmed.final.lost:
-            found.append(
-                f"The winner diverged or failed on {confirmed.final.lost} of "
-                f"{len(confirmed.final.runs)} further {'runs' if self.sweep.tasks[1:] else 'seeds'}"
-                ", so it has no confirmed mean."
-            )
-        if confirmed and not confirmed.seed_matters:
-            found.append(confirmation.seed_advice(self.sweep))
-        again = best and self.stored.runs.get(run_id(best.number, "winner", best.seed))
-        if best and again and again.state not in ("complete", "running"):
-            found.append(
-                "The winner was run again for its weights, files or test score, and "
-                f"{again.state}: {again.reason}"
-            )
-        elif best and again and again.values and (before := self.stored.runs[best.id].values):
-            # A trial of format 1 has the mean over its seeds, which one seed need not match.
-            whole = len(best.runs) >= self.sweep.settings.seeds
-            if whole and not math.isclose(again.values[0], before[0], rel_tol=1e-4):
-                found.append(
-                    f"The winner was trained again for its weights or files, and that run's "
-                    f"{objective.name} is {again.values[0]:.4g}, not {before[0]:.4g}."
-                )
-        return found
+        return [*found, *doubts(self.stored, self.best, self.confirmation)]
 
     def overview(self) -> dict[str, Any]:
         """Return the few figures that a list of sweeps shows."""
         ending, estimate = self.stored.ending, self.confirmation and self.confirmation.estimate
+        names = ", ".join(objective.name for objective in self.sweep.objectives)
         return {
             "status": self.status,
             "done": len(self.records) - self.counts["running"],
             "budget": self.stored.budget,
             "counts": self.counts,
-            "metric": ", ".join(objective.name for objective in self.sweep.objectives),
+            "metric": f"score across tasks, from {names}"
+            if self.sweep.settings.across_tasks
+            else names,
             "best": self.best.value if self.best and self.has_one_winner else None,
             "confirmed": estimate.mean if estimate and self.has_one_winner else None,
             "started": self.stored.provenance.get("created"),

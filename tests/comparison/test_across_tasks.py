@@ -69,3 +69,25 @@ def test_a_trial_that_was_dropped_on_early_scales_gets_a_warning(inline):
     from_one_corner = inline(file, start_from=[{"x": x} for x in values])
     assert from_one_corner.best.params["x"] != 0.5
     assert "might have won" in from_one_corner.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "doubt"),
+    [
+        ([(0.1, 0.501), (0.3, 0.499), (0.9, 0.5)], "all but tie on b"),
+        ([(0.1, 0.52), (0.9, 0.50), (1000, 0.6)], "Trial 0 is far better than the winner on a"),
+    ],
+)
+def test_a_fitted_scale_that_picks_a_poor_winner_gets_a_warning(inline, table, doubt):
+    def fit(params):
+        return table[params["x"]][params["column"]]
+
+    tasks = {name: {"parameters": {"column": at}} for at, name in enumerate("ab")}
+    keys = {"tasks": tasks, "across_tasks": "mean", "method": "grid", "trials": None}
+    file = source(fit, parameters={"x": {"min": 0, "max": 2}}, confirm={"seeds": 2}, **keys)
+    result = inline(file, start_from=[{"x": x} for x in range(3)])
+    assert result.best.params["x"] == 1
+    assert any(doubt in text for text in result.warnings)
+    file["tasks"] = {name: {**task, "scale": [1, 0]} for name, task in tasks.items()}
+    result = inline(file)
+    assert (result.best.params["x"], any("scale" in text for text in result.warnings)) == (0, False)

@@ -229,3 +229,20 @@ def test_a_comparison_takes_retries_and_a_budget_but_no_favours(inline):
     assert f"trial: {result.best.number}" in client.get(html.unescape(link)).text
     for part in ("charts/pictures", "trials/0"):
         assert client.get(f"/live/sweeps/{folder.name}/{part}").json()["plots"]
+
+
+def test_a_trial_that_failed_only_in_confirmation_is_shown_and_can_be_retried(inline, command):
+    def fit(params, seed):
+        if seed and params["x"] == 1 and not mended:
+            raise OSError("the share is not mounted")
+        return params["x"] + seed / 1e12
+
+    sweep = {"trainable": fit, "metric": "loss", "method": "grid", "confirm": {"seeds": 2}}
+    sweep, mended = sweep | {"parameters": {"x": {"values": [1, 2]}}}, False
+    result = inline(sweep)
+    assert (result.best.number, "not mounted" in result.warnings[0]) == (1, True)
+    assert "not mounted" in command("logs", result.path, "--trial", 0)[1]
+    mended = True
+    assert tuner.retry(result.path).trials == [0]
+    result = inline(sweep, result.path)
+    assert (result.best.number, result.warnings) == (0, [])

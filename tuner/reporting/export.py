@@ -33,7 +33,10 @@ def chosen(result: Result, top: int | None = None) -> list[Trial]:
     if not result.sweep.objective.name:
         raise TunerError(f"{result.stored.folder} has no `metric`, so no trial is the best.")
     if result.best is None:
-        raise TunerError(f"{result.stored.folder} has no complete trial, so nothing to export.")
+        where = f" for {result.sweep.title}" if result.sweep.whole else ""
+        raise TunerError(
+            f"{result.stored.folder} has no complete trial{where}, so nothing to export."
+        )
     if top:
         return result.ranking[:top]
     if result.sweep.objectives[1:]:
@@ -52,6 +55,8 @@ def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
     if sweep.whole and sweep.whole.source.get("trainable") != sweep.whole.labels:
         outcome |= {"learner": sweep.learner} if sweep.learner else {}
     outcome |= {"task": sweep.task} if sweep.task else {}
+    if sweep.settings.across_tasks:
+        outcome["unit"] = "a score across tasks, not the metric itself"
     if trial is owner.best and owner.confirmation:
         outcome["confirmed"] = owner.confirmation.record()
     if trial is owner.best and owner.test:

@@ -19,4 +19,8 @@ def logs(result: Result, trial: int | None) -> str:
             outcome = f"{record.state}: {record.reason}" if record.reason else record.state
             shown.append(f"--- trial {record.number}, {outcome}")
             shown += lines[-_LAST_LINES:] if trial is None else lines
+    for run in result.stored.runs.values():
+        if run.state == "failed" and run.phase != "search" and trial in (None, run.number):
+            shown.append(f"--- run {run.id}, failed: {run.reason}")
+            shown += folder.read_output(run.id).splitlines()[-_LAST_LINES:]
     return "".join(f"{line}\n" for line in shown)

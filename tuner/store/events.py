@@ -113,7 +113,7 @@ class RunCreated(Event, kind="run"):
 
 @dataclass
 class RunDropped(Event, kind="drop"):
-    """An unfinished run outside the search is not needed, because other trials now lead."""
+    """A run outside the search is forgotten: other trials now lead, or it is to be tried again."""
 
     run: str
 

@@ -69,9 +69,11 @@ def _trial(state: SweepState, number: int) -> Trial:
 
 
 def _failed(state: SweepState, number: int | None) -> list[int]:
-    if number is not None and (trial := _trial(state, number)).state != "failed":
+    """A trial counts if it has failed in the search, or on a run that confirms it."""
+    failed = sorted({run.number for run in state.runs.values() if run.state == "failed"})
+    if number is not None and (trial := _trial(state, number)).number not in failed:
         raise InputError(f"Trial {number} is {trial.state}, and only a failed one can be retried.")
-    failed = [t.number for t in state.trials if t.state == "failed" and number in (None, t.number)]
+    failed = failed if number is None else [number]
     if not failed:
         raise InputError(f"{state.folder} has no failed trial.")
     return failed

@@ -18,7 +18,7 @@ from tuner.errors import InputError
 from tuner.observer import Observer
 from tuner.search.schedulers import Stop
 from tuner.store import Writer
-from tuner.store.events import CommandAccepted
+from tuner.store.events import CommandAccepted, RunDropped
 from tuner.store.inbox import Inbox
 from tuner.study.base import BaseStudy
 from tuner.study.command_checks import accept
@@ -85,6 +85,9 @@ class Steering:
                 for run in trial.runs if trial.state == "failed" else ():
                     # Code that found its old files would go on from them.
                     shutil.rmtree(state.folder.run_folder(run.id), ignore_errors=True)
+            for run in list(state.runs.values()):
+                if run.state == "failed" and run.phase != "search" and run.number in record.trials:
+                    self._writer.append(RunDropped(run.id))  # Confirmation asks for it again.
             study.retry([trial for trial in trials if trial.state == "failed"])
         elif record.parameters is not None:
             study.relearn()

@@ -1,0 +1,119 @@
+"""Finds the reasons not to trust a sweep's winner, or a cell's."""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+from tuner.records import Trial, run_id
+from tuner.search.confirmation import Confirmation, seed_advice
+from tuner.search.schedulers.task_race import dropped_too_soon
+from tuner.store import SweepState
+
+_TIED = 0.01
+"""Trials tie on a task if its whole scale spans less than this share of its values."""
+_LARGE_SACRIFICE = 0.2
+_BAD_TRADE = 10
+
+
+def doubts(state: SweepState, best: Trial | None, confirmed: Confirmation | None) -> Iterator[str]:
+    if best is None:
+        return
+    if state.sweep.settings.across_tasks:
+        yield from _about_scales(state, best)
+    objective = state.sweep.objective
+    if best.values and best.initial is not None:
+        value, initial = best.values[0], best.initial
+        if objective.loss(value) >= objective.loss(initial):
+            yield (
+                f"The winner is no better than before training: its {objective.name} went "
+                f"from {initial:.4g} to {value:.4g}."
+            )
+    if confirmed:
+        yield from _about_confirmation(state, confirmed)
+    yield from _about_the_rerun(state, best)
+
+
+def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[str]:
+    if confirmed.candidates[0].lost:
+        yield "Every candidate diverged or failed on some fresh seed; none holds up."
+    if confirmed.final.lost:
+        yield (
+            f"The winner diverged or failed on {confirmed.final.lost} of "
+            f"{len(confirmed.final.runs)} further {'runs' if state.sweep.tasks[1:] else 'seeds'}"
+            ", so it has no confirmed mean."
+        )
+    for run in state.runs.values():
+        if run.state == "failed" and run.phase in ("confirm", "final"):
+            cause = str(run.reason).partition("\n")[0]
+            yield (
+                f"Trial {run.number} failed on a fresh seed, which counts against it ({cause}). "
+                "If that is no fault of its configuration, mend it and run `tuner retry`."
+            )
+            break
+    if not confirmed.seed_matters:
+        yield seed_advice(state.sweep)
+
+
+def _about_the_rerun(state: SweepState, best: Trial) -> Iterator[str]:
+    again = state.runs.get(run_id(best.number, "winner", best.seed))
+    if again and again.state not in ("complete", "running"):
+        yield (
+            "The winner was run again for its weights, files or test score, and "
+            f"{again.state}: {again.reason}"
+        )
+    elif again and again.values and (before := state.runs[best.id].values):
+        # A trial of format 1 has the mean over its seeds, which one seed need not match.
+        whole = len(best.runs) >= state.sweep.settings.seeds
+        if whole and not math.isclose(again.values[0], before[0], rel_tol=1e-4):
+            yield (
+                "The winner was trained again for its weights or files, and that run's "
+                f"{state.sweep.objective.name} is {again.values[0]:.4g}, not {before[0]:.4g}."
+            )
+
+
+def _about_scales(state: SweepState, best: Trial) -> Iterator[str]:
+    """A scale that is fitted to the trials can stretch noise, or be stretched by one outlier."""
+    advice = "Give each task a `scale`."
+    if dropped := dropped_too_soon(state):
+        yield (
+            f"{len(dropped)} trial(s), such as {dropped[0]}, were dropped before the tasks' "
+            f"scales had settled, and might have won. {advice}"
+        )
+    fitted = [task.name for task in state.sweep.tasks if not (task.scale or task.holdout)]
+    for task in fitted:
+        if (scale := state.scales.get(task)) and _apart(scale.poor, scale.best) < _TIED:
+            yield (
+                f"The trials all but tie on {task} ({scale.best:.6g} to {scale.poor:.6g}), yet "
+                f"it weighs as much as any task, so noise may have chosen the winner. {advice}"
+            )
+            return
+    own, loss = _task_values(best), state.sweep.objective.loss
+    for rival in (trial for trial in state.trials if fitted and trial.state == "complete"):
+        theirs = _task_values(rival)
+        behind = {
+            task: math.copysign(_apart(value, theirs[task]), loss(value) - loss(theirs[task]))
+            for task, value in own.items()
+        }
+        task = max(behind, key=behind.__getitem__)
+        if behind[task] >= max(_LARGE_SACRIFICE, -_BAD_TRADE * min(behind.values())):
+            yield (
+                f"Trial {rival.number} is far better than the winner on {task} "
+                f"({theirs[task]:.4g} against {own[task]:.4g}) and barely worse on any other task, "
+                f"so the fitted scales may mislead. {advice}"
+            )
+            return
+
+
+def _task_values(trial: Trial) -> dict[str | None, float]:
+    tasks = dict.fromkeys(run.task for run in trial.runs)
+    return {
+        task: statistics.fmean(
+            run.values[0] for run in trial.runs if run.task == task and run.values
+        )
+        for task in tasks
+    }
+
+
+def _apart(one: float, other: float) -> float:
+    """Return the difference as a share of the larger value."""
+    return abs(one - other) / (max(abs(one), abs(other)) or 1)
