@@ -22,8 +22,8 @@ ONE_WORKER = ("--engine", "local", "--workers", "1")
 RECIPES = [
     pytest.param(
         "sb3",
-        {"lr": {"values": [1e-3, 0.2]}, "n_steps": 256, "timesteps": 3072},
-        range(512, 3073, 512),
+        {"lr": {"values": [1e-3, 0.2]}, "n_steps": 256, "timesteps": 8192},
+        range(512, 8193, 512),
         id="sb3",
     ),
     pytest.param(

@@ -49,7 +49,7 @@ def test_a_worker_with_another_version_stops_the_sweep_and_fails_no_trial(tmp_pa
         tuner.TunerError, match=r"has tuner 0\.[\d.]+\nEvery machine needs tuner 9.9"
     ):
         tuner.sweep(source("Bowl", {"x": 1}), out=tmp_path / "s")
-    assert states(tuner.load(tmp_path / "s")) == ["running"]
+    assert states(tuner.load(tmp_path / "s")) == []
 
 
 def test_svrg_and_its_space_work_in_a_stock_tuner(tmp_path):

@@ -2,6 +2,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from tests.usercode.running import (
     write,
 )
 from trainables import Failed
+from tuner.usercode.coroutines import Coroutine
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,13 @@ from trainables import Failed
 def test_ways_to_give_metrics(tmp_path, body, expected):
     spec = function(tmp_path, f"from tuner import report\ndef fit(p): {body}")
     assert rows(spec, {"x": 3}) == expected
+
+
+def test_a_function_that_is_slow_to_pause_has_not_ended(tmp_path, monkeypatch):
+    pause = Coroutine.pause
+    monkeypatch.setattr(Coroutine, "pause", lambda self: (time.sleep(0.2), pause(self)))
+    spec = function(tmp_path, "from tuner import report\ndef fit(p): report(1); report(2)")
+    assert rows(spec) == [{"loss": 1}, {"loss": 2}]
 
 
 def test_a_tuple_gives_several_objectives(tmp_path):

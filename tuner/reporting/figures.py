@@ -67,12 +67,13 @@ def write_figures(result: Result, folder: Path) -> list[Path]:
 
 
 def _charts(view: View) -> Iterator[tuple[str, str, model.Chart | Table]]:
-    named: list[tuple[str, str, model.Chart | Table]] = []
+    named: list[tuple[str, str, model.Chart | Table]] = [
+        ("stability-map", cell, chart) for cell, chart in stability_maps(view).items()
+    ]
     if view.result.is_comparison:
         named += comparison_charts(Comparison([view.result]))
     elif curves := learning_curves(view, view.sweep.objective):
         named.append(("curves", "", curves))
-    named += [("stability-map", cell, chart) for cell, chart in stability_maps(view).items()]
     used: Counter[tuple[str, str]] = Counter()
     for kind, name, chart in named:
         suffix = "-" * bool(name) + re.sub(r"\W+", "-", name)[-80:]

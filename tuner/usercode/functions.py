@@ -59,7 +59,8 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
             self._thread = Coroutine(self._run_in_thread)
 
     def step(self) -> Metrics | None:
-        if not self._passes.ready and not self._ended:
+        # The function may pause for a pass that was handed over while it was still running.
+        while not self._passes.ready and not self._ended:
             self._advance()
         if self._passes.ready:
             return self._passes.ready.popleft()
@@ -93,7 +94,7 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
             self._router.close()
 
     def _advance(self) -> None:
-        """Run the function until a pass is ready or it has ended."""
+        """Run the function until it pauses, a pass is ready or it has ended."""
         self._route(True)
         try:
             if self._thread:
