@@ -42,7 +42,8 @@ def test_saved_members_go_on_from_the_middle_of_an_epoch(name, steps):
     cohort = build(name, params, DATA)
     path(cohort, steps)
     saved = [cohort.state(position) for position in (1, 2)]
-    expected = path(cohort, 6)[:, 1:]
+    cohort.keep([1, 2])  # On some processors, BLAS rounds by the number of rows.
+    expected = path(cohort, 6)
     fresh = build(name, params[1:], DATA)
     fresh.load([states.from_bytes(states.to_bytes(state)) for state in saved])
     np.testing.assert_array_equal(path(fresh, 6), expected)
