@@ -42,6 +42,10 @@ class Record:
     history: list[Row] = field(default_factory=list, repr=False)
     task: str | None = None
     """It is None without `tasks`, and for a trial that runs on all of them."""
+    measured: dict[str, float] | None = field(default=None, repr=False, kw_only=True)
+    """At its end, the metrics that constraints name."""
+    violations: list[float] = field(default_factory=list, repr=False, kw_only=True)
+    """At its end, a number for each constraint on a metric. Above zero, that one is broken."""
 
     @property
     def value(self) -> float | list[float] | None:
@@ -52,6 +56,8 @@ class Record:
         """Return the record as `tuner trials --format json` gives it."""
         names = ("number", "state", "params", "value", "passes", "reason")
         record = {name: getattr(self, name) for name in (*names, *["task"] * bool(self.task))}
+        if self.violations:
+            record |= {"measured": self.measured, "feasible": max(self.violations) <= 0}
         return {**record, "history": list(map(scalars, self.history))} if history else record
 
 
@@ -72,6 +78,11 @@ class Curve:
 
     steps: "array[float]" = field(default_factory=lambda: array("d"))
     values: "array[float]" = field(default_factory=lambda: array("d"))
+    others: "dict[str, array[float]]" = field(default_factory=dict)
+    """By name, the latest value at each step of the other objectives and the constrained metrics.
+
+    It is NaN until there is one.
+    """
 
 
 @dataclass

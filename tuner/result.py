@@ -13,6 +13,7 @@ from tuner.errors import InputError
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
 from tuner.search.advice import Advice
+from tuner.search.confirmation import Candidate, Estimate, Progress
 from tuner.search.doubts import doubts
 from tuner.store import SweepState
 
@@ -118,11 +119,35 @@ class Result:
         if self.sweep.compares and (settings.tasks or not isinstance(settings.trainable, list)):
             return None
         # Format 1 confirmed the best trials of a list of learners together.
-        return confirmation.confirm(self.stored)[0]
+        return self._progress.confirmation
+
+    @cached_property
+    def rejected(self) -> list[Candidate]:
+        """The candidates that met the constraints in the search, and broke one on fresh seeds."""
+        return [candidate for cell in self.cells for candidate in cell._progress.rejected]
+
+    @cached_property
+    def confirmed_front(self) -> dict[int, list[Estimate]]:
+        """For each trial of a confirmed front, by number, its objectives on further fresh seeds."""
+        found = filter(None, (cell.confirmation for cell in self.cells))
+        return {final.trial.number: one.estimates(final) for one in found for final in one.front}
+
+    @cached_property
+    def _progress(self) -> Progress:
+        return confirmation.confirm(self.stored)
+
+    @cached_property
+    def _contenders(self) -> list[Trial]:
+        """The trials that confirmation has not ruled out. If it rejects all it tries, none wins."""
+        out = {candidate.trial.number for candidate in self.rejected}
+        for cell in self.cells:
+            if cell._progress.rejected and not cell._progress.confirmation:
+                out.update(cell.stored.by_number)
+        return [trial for trial in self.records if trial.number not in out]
 
     @cached_property
     def ranking(self) -> list[Trial]:
-        """The complete trials, best first. Confirmed candidates, or the Pareto front, lead.
+        """The trials that can win, best first. Confirmed candidates, or the Pareto front, lead.
 
         With several tasks the first is the winner on the first task. `winners` has each cell's.
         """
@@ -130,12 +155,12 @@ class Result:
         if not self.has_one_winner:
             firsts = [cell.ranking[0] for cell in self.winners]
             return firsts + [trial for cell in self.winners for trial in cell.ranking[1:]]
-        if self.confirmation:
+        if self.confirmation and not objectives[1:]:
             leaders = [candidate.trial for candidate in self.confirmation.candidates]
         else:
             leaders = self.front if objectives[1:] else []
         numbers = {trial.number for trial in leaders}
-        rest = ranking.ranked(objectives, self.records)
+        rest = ranking.ranked(objectives, self._contenders)
         return leaders + [trial for trial in rest if trial.number not in numbers]
 
     @property
@@ -145,18 +170,27 @@ class Result:
 
     @cached_property
     def front(self) -> list[Trial]:
-        """The Pareto front, or with several tasks each cell's."""
+        """The Pareto front, or with several tasks each cell's. Confirmation narrows it."""
         if not self.has_one_winner:
             return [trial for cell in self.cells for trial in cell.front]
-        return ranking.pareto_front(self.sweep.objectives, self.records)
+        objectives, confirmed = self.sweep.objectives, self.confirmed_front
+        if not (confirmed and self.confirmation):
+            return ranking.pareto_front(objectives, self._contenders)
+        trials = [self.stored.by_number[number] for number in confirmed]
+
+        def mean_losses(trial: Trial) -> list[float]:
+            means = [estimate.mean for estimate in confirmed[trial.number]] or trial.values or []
+            return [objective.loss(mean) for objective, mean in zip(objectives, means, strict=True)]
+
+        return ranking.non_dominated(trials, mean_losses) if self.cells[1:] else trials
 
     @property
     def test(self) -> dict[str, float] | None:
         """The winner's metrics on test data: after confirmation, their means over its seeds."""
         if self.best is None:
             return None
-        if self.confirmation:
-            final = self.confirmation.final.runs
+        if found := self.cell_of(self.best).confirmation or self.confirmation:
+            final = next((c for c in found.front if c.trial is self.best), found.final).runs
             runs = [run for run in final if run.task == final[0].task]
         else:
             run = self.stored.runs.get(run_id(self.best.number, "winner", self.best.seed))
@@ -206,6 +240,7 @@ class Result:
     def overview(self) -> dict[str, Any]:
         """Return the few figures that a list of sweeps shows."""
         ending, estimate = self.stored.ending, self.confirmation and self.confirmation.estimate
+        estimate = None if self.sweep.objectives[1:] else estimate
         names = ", ".join(objective.name for objective in self.sweep.objectives)
         return {
             "status": self.status,

@@ -58,8 +58,10 @@ def check(
     if sweep.compares and sweep.budget:
         each = " to ".join(map(str, sorted({cell.budget or 0 for cell in sweep.cells})))
         facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"
-    for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "data"):
+    for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "patience", "data"):
         facts[key] = sweep.source.get(key)
+    facts["on parameters"] = "; ".join(one.text for one in sweep.space.constraints) or None
+    facts["on metrics"] = "; ".join(one.text for one in sweep.metric_constraints) or None
     for key in ("early_terminate", "confirm", "resources"):
         section = getattr(settings, key)
         facts[key] = section and section.model_dump(exclude_none=True)
@@ -69,7 +71,7 @@ def check(
         [d.name, d.domain.describe(), _plain(when)] for d, when in _dimensions(sweep)
     ]
     say("\n" + tables.text_table(["parameter", "values", "when"], rows))
-    names = [dimension.name for dimension in sweep.space.searched]
+    names = [dimension.name for dimension in (*sweep.space.searched, *sweep.space.derived)]
     if drawn and names:
         rows = [list(map(sweep.space.flatten(params).get, names)) for params in drawn]
         say(f"\nSamples:\n{tables.text_table(names, rows)}")

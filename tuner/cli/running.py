@@ -123,5 +123,5 @@ def _follow(work: Callable[[], Result]) -> None:
             say(describe(interrupted.result))
         raise typer.Exit(130) from None
     say(describe(result))
-    if not result.counts["complete"]:
+    if not result.counts["complete"] or (result.sweep.metric_constraints and not result.best):
         raise typer.Exit(1)

@@ -78,7 +78,7 @@ def _cell(sweep: "Sweep", index: int, tasks: Sequence[Task]) -> "Sweep":
         sweep,
         source={key: value for key, value in source.items() if value is not None},
         settings=settings,
-        space=Space([*naming, *own.dimensions]),
+        space=Space([*naming, *own.dimensions], sweep.space.constraints),
         trainable=sweep.trainable and settings_of(sweep.settings, sweep.trainable)[index].trainable,
         specs=sweep.specs[index : index + 1],
         tasks=tasks,

@@ -4,12 +4,14 @@ import dataclasses
 from typing import Any
 
 from tuner.config.document import canonical
-from tuner.config.domains import Choices, Domain, Interval, Range
+from tuner.config.domains import Choices, Derived, Domain, Interval, Range
 from tuner.config.space import Flat, Params, Space
 
 
 def holds(domain: Domain, value: Any) -> bool:
     """Say whether `value` lies within the domain's ends, or among its choices."""
+    if isinstance(domain, Derived):
+        return True
     if isinstance(domain, Choices):
         return value in domain.values
     if not is_numeric(Choices((value,))):
@@ -48,7 +50,8 @@ def covering(old: Space, new: Space) -> Space:
         [
             dataclasses.replace(d, domain=_union(before.get(d.name, d.domain), d.domain))
             for d in new.dimensions
-        ]
+        ],
+        new.constraints,
     )
 
 
@@ -61,7 +64,8 @@ def including(space: Space, params: Params) -> Space:
             if d.name in flat and not holds(d.domain, flat[d.name])
             else d
             for d in space.dimensions
-        ]
+        ],
+        space.constraints,
     )
 
 
@@ -70,7 +74,7 @@ def is_numeric(domain: Domain) -> bool:
 
 
 def _union(old: Domain, new: Domain) -> Domain:
-    if old == new:
+    if old == new or isinstance(old, Derived) or isinstance(new, Derived):
         return new
     if isinstance(old, Choices) and isinstance(new, Choices):
         return Choices(tuple({canonical(v): v for v in (*old.values, *new.values)}.values()))

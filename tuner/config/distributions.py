@@ -7,7 +7,8 @@ from typing import Any
 from trainables import SettingError
 from trainables.errors import hint
 from tuner.config.document import canonical, scalar
-from tuner.config.domains import Choices, Domain, Interval, Range, Shaped
+from tuner.config.domains import Choices, Derived, Domain, Interval, Range, Shaped
+from tuner.config.expressions import Expression
 
 _BOUNDS = ("min", "max")
 _KEYS = {
@@ -41,8 +42,10 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
     An error's or warning's key is the entry's key at fault, or "" for the whole entry.
     """
     entry = {key: value for key, value in entry.items() if key not in _NOTES}
+    if "expr" in entry:
+        return _derived(entry), []
     for key in entry.keys() - {"distribution", *_ALL_KEYS}:
-        advice = hint(key, ["distribution", *_ALL_KEYS, "when", "parameters"])
+        advice = hint(key, ["distribution", *_ALL_KEYS, "expr", "when", "parameters"])
         if isinstance(entry[key], dict) and not advice.endswith("?"):
             advice = "For a group, put its members under `parameters`."
         advice = "Put a space after the colon." if ":" in key else advice
@@ -92,6 +95,18 @@ def as_integers(domain: Domain, program: bool) -> Domain:
             values = (int(value) if type(value) is float else value for value in domain.values)
             return dataclasses.replace(domain, values=tuple(values))
     return domain
+
+
+def _derived(entry: dict[str, Any]) -> Derived:
+    for key in entry.keys() - {"expr"}:
+        advice = "Put the expression in quotes." if entry[key] is None else "Keep one of the two."
+        raise SettingError(key, f"cannot go with `expr`. {advice}")
+    if not isinstance(entry["expr"], str | int | float):
+        raise SettingError("expr", 'must be an expression in quotes, such as "2 * width".')
+    try:
+        return Derived(Expression(str(entry["expr"])))
+    except ValueError as error:
+        raise SettingError("expr", str(error)) from None
 
 
 def _is_whole(number: float) -> bool:

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from tuner.config.document import canonical
+from tuner.config.expressions import Expression
 
 
 @dataclass(frozen=True)
@@ -295,6 +296,38 @@ class Shaped(Domain):
             return _quantised(float(betaincinv(self.shape["a"], self.shape["b"], share)), self.q)
         score = statistics.NormalDist(**self.shape).inv_cdf(share)
         return _quantised(math.exp(score) if self.kind == "log_normal" else score, self.q)
+
+
+@dataclass(frozen=True)
+class Derived(Domain):
+    """A value that follows from other parameters. It is None until `Space.nest` works it out."""
+
+    expression: Expression
+
+    def sample(self, name: str, pick: Pick) -> None:
+        return None
+
+    def locate(self, name: str, value: Any) -> Point:
+        return {}
+
+    def middle(self) -> None:
+        return None
+
+    def extremes(self) -> list[Any]:
+        return []
+
+    def entry(self) -> dict[str, Any]:
+        return {"expr": self.expression.text}
+
+    def describe(self) -> str:
+        return f"derived as {self.expression.text}"
+
+    @property
+    def count(self) -> int:
+        return 1
+
+    def grid(self) -> Iterator[None]:
+        yield None
 
 
 def _exact(number: float) -> Decimal:

@@ -13,11 +13,13 @@ from trainables.errors import hint
 from tuner import usercode
 from tuner.config import other_formats
 from tuner.config import overrides as overriding
+from tuner.config.constraints import check_formulas, read_constraints
 from tuner.config.data import check_data
 from tuner.config.document import Document, Key, from_python, read
 from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
+from tuner.config.space import Space
 from tuner.config.starts import read_starts
 from tuner.config.sweep import MAX_GRID, Sweep
 from tuner.config.tasks import check_tasks, joined, read_own_spaces, read_tasks
@@ -59,6 +61,7 @@ def load(
     _check_objectives(document, settings, objectives)
     _check_plan(document, settings, len(objectives))
     check_tasks(document, settings, objectives)
+    read_constraints(document, settings.constraints, ())  # Only this document knows the lines.
 
     names_files = _check_data(document, specs, folder)
     targets = targets_of(settings, folder)
@@ -180,7 +183,7 @@ def _check_objectives(
         if settings.method not in ("grid", "random", "qmc"):
             why = f"{settings.method} learns from scores; only grid, random and qmc need none."
             raise document.error(("metric",), f"{_NAME_A_METRIC} The method {why}")
-        for key in ("confirm", "early_terminate"):
+        for key in ("confirm", "early_terminate", "patience"):
             if getattr(settings, key):
                 raise document.error((key,), f"compares runs by their scores, so {_NAME_A_METRIC}")
         return
@@ -197,12 +200,8 @@ def _check_objectives(
 def _check_plan(document: Document, settings: Settings, objectives: int) -> None:
     if settings.trials and settings.run_cap and settings.trials != settings.run_cap:
         raise document.error(("run_cap",), "means the same as `trials`. Keep one.")
-    if objectives > 1:
-        for key in ("confirm", "early_terminate"):
-            if getattr(settings, key):
-                raise document.error((key,), "needs one objective, and `metrics` lists several.")
-        if settings.method == "cmaes":
-            raise document.error(("method",), "cmaes takes one objective. Use nsga2 or tpe.")
+    if objectives > 1 and settings.method == "cmaes":
+        raise document.error(("method",), "cmaes takes one objective. Use nsga2 or tpe.")
 
 
 def check_cell(document: Document, cell: Sweep) -> None:
@@ -210,14 +209,18 @@ def check_cell(document: Document, cell: Sweep) -> None:
     searched = {dimension.name for dimension in space.searched}
     for warning in review(searched, [o.name for o in cell.objectives if o.name]) if review else ():
         document.warn(("parameters",), warning)
-    if cell.settings.method != "grid":
-        return
+    if cell.settings.method == "grid":
+        _check_grid(document, space)
+    check_formulas(document, cell)
+
+
+def _check_grid(document: Document, space: Space) -> None:
     for dimension in space.dimensions:
         if dimension.domain.count is None:
             path = [part for name in dimension.path for part in ("parameters", name)]
             problem = "a grid cannot take a continuous range. List its `values` or give a `step`."
             raise document.error(tuple(path), problem)
-    if space.grid_size(MAX_GRID) > MAX_GRID:
+    if space.points_before_rules(MAX_GRID) > MAX_GRID:
         problem = f"a grid may have at most {MAX_GRID:,} points. Use fewer values, or qmc or tpe."
         raise document.error(("parameters",), problem)
 

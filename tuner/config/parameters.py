@@ -10,7 +10,7 @@ from trainables import Parameter, SettingError, Spec
 from trainables.errors import hint
 from tuner.config.distributions import as_integers, read_domain
 from tuner.config.document import Document, Key, canonical, scalar
-from tuner.config.domains import Choices, Domain, Interval
+from tuner.config.domains import Choices, Derived, Domain, Interval
 from tuner.config.other_formats import foreign_range
 from tuner.config.space import Dimension, Space
 
@@ -171,6 +171,8 @@ def _resolved(
     if parent is None:
         raise document.error(key, f"names no parameter. {hint(name, dimensions)}")
     domain = parent.domain
+    if isinstance(domain, Derived):
+        raise document.error(key, f"{name} is derived; a condition needs choices or integers.")
     if not (domain.countable or (isinstance(domain, Interval) and domain.or_zero)):
         raise document.error(key, f"{name} is continuous; a condition needs choices or integers.")
     values = wanted if isinstance(wanted, list) else [wanted]

@@ -38,6 +38,10 @@ def _word(value: Any) -> Any:
     return _SPELLINGS.get(word, word) if word else value
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _one_of(names: Collection[str]) -> Callable[[Any], str]:
     def check(value: Any) -> str:
         if not isinstance(word := _word(value), str) or word not in names:
@@ -200,6 +204,8 @@ class Settings(_Section):
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
     seeds: Annotated[Count, Field(le=100)] = 1
     parameters: Any = None
+    constraints: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=32)] = []
+    patience: Count | None = None
     start_from: Any = None
     early_terminate: EarlyTerminate | None = None
     confirm: Confirm | None = None

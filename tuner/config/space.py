@@ -1,12 +1,21 @@
 """A search space: parameters in groups, some of which exist only when others have some value."""
 
+import contextlib
+import graphlib
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from tuner.config.domains import Domain, Pick, Point, Range
+from tuner.config.domains import Derived, Domain, Pick, Point, Range
+from tuner.config.expressions import Expression, Missing, Undefined
+
+MAX_GRID = 100_000
+_FEW_DRAWS = 500
+_MANY_DRAWS = 200_000
+"""Ten times the draws among which `tuner check` has found an allowed configuration."""
 
 Params = dict[str, Any]
 """A configuration as a learner receives it, with a dict for each group."""
@@ -33,6 +42,57 @@ class Dimension:
 class Space:
     dimensions: Sequence[Dimension]
     """Each comes after those that its `when` names."""
+    constraints: Sequence[Expression] = ()
+    """Those that name parameters alone."""
+
+    @cached_property
+    def derived(self) -> list[Dimension]:
+        return [d for d in self.dimensions if isinstance(d.domain, Derived)]
+
+    @cached_property
+    def has_rules(self) -> bool:
+        """Whether `allows` can be false."""
+        return bool(self.constraints or self.derived)
+
+    def allows(self, params: Mapping[str, Any]) -> bool:
+        """Say whether `params` meet the constraints, and give every derived parameter a value."""
+        return not self.has_rules or self.why_forbidden(params) is None
+
+    def why_forbidden(self, params: Mapping[str, Any]) -> str | None:
+        """A rule that needs a parameter which does not apply here does not apply either."""
+        flat = self.flatten(params)
+        for dimension in self.derived:
+            try:
+                if dimension.name not in flat and dimension.applies(flat):
+                    self._derive(dimension, flat)
+            except Missing:
+                continue
+            except Undefined as error:
+                return f"{dimension.name} cannot be derived ({error})"
+        for constraint in self.constraints:
+            try:
+                if not constraint.value(flat):
+                    return f"the constraint {constraint.text} is broken"
+            except Missing:
+                continue
+            except Undefined as error:
+                return f"the constraint {constraint.text} cannot be evaluated ({error})"
+        return None
+
+    def inputs_of(self, derived: Dimension) -> dict[str, str]:
+        """Return the full name for each name in a derived parameter's expression.
+
+        Like a condition, it names a parameter of its own group, or else of a group around it.
+        """
+        return self._inputs[derived.name]
+
+    def sources_of(self, names: Sequence[str]) -> set[str]:
+        """Return these names, and those of all the parameters that they are derived from."""
+        found = set(names)
+        for dimension in reversed(self._derived_in_order):
+            if dimension.name in found:
+                found.update(self.inputs_of(dimension).values())
+        return found
 
     @property
     def searched(self) -> list[Dimension]:
@@ -57,13 +117,27 @@ class Space:
         )
 
     def draw(self, rng: random.Random, fixed: Flat | None = None) -> Params:
-        return self.sample(lambda _, axis: axis.draw(rng), fixed)
+        """Draw until the rules allow it. With values that are `fixed`, that may not come about."""
+        listed = self.has_rules and self._is_small
+        for _ in range(_FEW_DRAWS if listed else _MANY_DRAWS // (10 if fixed else 1)):
+            if self.allows(params := self.sample(lambda _, axis: axis.draw(rng), fixed)):
+                return params
+        given = (fixed or {}).items()
+        points = self._allowed_points if listed else ()
+        matching = [flat for flat in points if all(flat.get(k, v) == v for k, v in given)]
+        return self.nest(rng.choice(matching)) if matching else params
 
     def grid(self) -> Iterator[Params]:
-        return map(self.nest, _combinations(self.dimensions))
+        """Yield the points that the rules allow."""
+        return filter(self.allows, map(self.nest, _combinations(self.dimensions)))
 
     def grid_size(self, limit: int) -> int:
         """The number of points in the grid, or some number above `limit` if it has more."""
+        if self.has_rules and self.points_before_rules(MAX_GRID) <= MAX_GRID:
+            return len(self._allowed_points)
+        return self.points_before_rules(limit)
+
+    def points_before_rules(self, limit: int) -> int:
         always = math.prod(d.domain.count or 1 for d in self.dimensions if not d.when)
         if always > limit:
             return always
@@ -77,6 +151,13 @@ class Space:
         return total
 
     def nest(self, flat: Flat) -> Params:
+        """Return the configuration with these values, and with the derived ones worked out."""
+        if self.derived:
+            flat = {name: value for name, value in flat.items() if name not in self._inputs}
+            for dimension in self._derived_in_order:
+                with contextlib.suppress(Missing, Undefined):
+                    if dimension.applies(flat):
+                        flat[dimension.name] = self._derive(dimension, flat)
         params: Params = {}
         for dimension in self.dimensions:
             if dimension.name in flat:
@@ -119,6 +200,39 @@ class Space:
             ),
             default=0.0,
         )
+
+    def _derive(self, dimension: Dimension, flat: Flat) -> Any:
+        assert isinstance(dimension.domain, Derived)
+        inputs = self.inputs_of(dimension).items()
+        return dimension.domain.expression.value({k: flat[v] for k, v in inputs if v in flat})
+
+    @cached_property
+    def _inputs(self) -> dict[str, dict[str, str]]:
+        names = {dimension.name for dimension in self.dimensions}
+
+        def full_name(name: str, user: Dimension) -> str:
+            scoped = (".".join((*user.path[:end], name)) for end in range(len(user.path))[::-1])
+            return next((one for one in scoped if one in names and one != user.name), name)
+
+        return {
+            d.name: {name: full_name(name, d) for name in d.domain.expression.names}
+            for d in self.dimensions
+            if isinstance(d.domain, Derived)
+        }
+
+    @cached_property
+    def _derived_in_order(self) -> list[Dimension]:
+        graph = {name: inputs.values() for name, inputs in self._inputs.items()}
+        by_name = {dimension.name: dimension for dimension in self.derived}
+        return [by_name[n] for n in graphlib.TopologicalSorter(graph).static_order() if n in graph]
+
+    @cached_property
+    def _is_small(self) -> bool:
+        return self.countable and self.points_before_rules(MAX_GRID) <= MAX_GRID
+
+    @cached_property
+    def _allowed_points(self) -> list[Flat]:
+        return list(map(self.flatten, self.grid()))
 
 
 def _combinations(dimensions: Sequence[Dimension]) -> Iterator[Flat]:

@@ -7,7 +7,7 @@ from typing import Any
 from trainables import SettingError, Spec
 from trainables.errors import hint
 from tuner.config.document import Document, Key, read
-from tuner.config.domains import Choices, Interval
+from tuner.config.domains import Choices, Derived, Interval
 from tuner.config.space import Dimension, Flat, Space
 
 
@@ -78,6 +78,8 @@ def _checked(
     document: Document, key: Key, dimension: Dimension, value: Any, specs: Sequence[Spec]
 ) -> Any:
     domain = dimension.domain
+    if isinstance(domain, Derived):
+        raise document.error(key, f"is {domain.describe()}, so it cannot be set.")
     try:
         for spec in specs:
             if any(parameter.name == dimension.name for parameter in spec.parameters or ()):

@@ -3,22 +3,23 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from trainables import Spec
 from tuner.config import cells
+from tuner.config.constraints import read_constraints
 from tuner.config.document import Document
+from tuner.config.expressions import Expression
 from tuner.config.learners import entries_of, targets_of
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Settings, read_settings
+from tuner.config.space import MAX_GRID as MAX_GRID
 from tuner.config.space import Flat, Params, Space
 from tuner.config.tasks import Task, joined, read_own_spaces, read_tasks
 from tuner.usercode import Target
-
-MAX_GRID = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Sweep:
     """The label of a cell's learner. Its trials have it as their parameter `trainable`."""
     whole: "Sweep | None" = field(default=None, repr=False, compare=False)
     """The sweep that this one is a cell of."""
+    metric_constraints: Sequence[Expression] = ()
+    """The constraints that name a metric. `space` has the others."""
 
     @classmethod
     def restore(cls, source: Mapping[str, Any], name: str = "sweep") -> "Sweep":
@@ -49,7 +52,27 @@ class Sweep:
         settings = read_settings(document)
         shared = read_space(document, (), list(entries_of(settings.trainable)))
         tasks, own = read_tasks(document, settings, ()), read_own_spaces(document, ())
-        return cls(source, settings, joined(shared, own), tasks, shared, own)
+        sweep = cls(source, settings, joined(shared, own), tasks, shared, own)
+        rules, on_metrics = read_constraints(document, settings.constraints, sweep.parameter_names)
+        space = Space(sweep.space.dimensions, rules)
+        return replace(sweep, space=space, metric_constraints=on_metrics)
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        """The names of all the learners' and tasks' parameters."""
+        spaces = (self.space, *(task.constants for task in self.tasks))
+        return list(dict.fromkeys(d.name for space in spaces for d in space.dimensions))
+
+    @cached_property
+    def constrained_metrics(self) -> list[str]:
+        names = dict.fromkeys(name for one in self.metric_constraints for name in one.names)
+        return [name for name in names if name not in (self.whole or self).parameter_names]
+
+    @cached_property
+    def further_metrics(self) -> list[str]:
+        """The metrics that decide a trial's rank, apart from the first objective."""
+        names = (*(objective.name for objective in self.objectives), *self.constrained_metrics)
+        return list(dict.fromkeys(names))[1:]
 
     @property
     def name(self) -> str:

@@ -32,7 +32,7 @@ def read_tasks(document: Document, settings: Settings, specs: Sequence[Spec]) ->
     for name, given in (settings.tasks or {}).items():
         section = document.section(("tasks", name), document.content["tasks"][name] or {})
         constants = read_space(section, specs, labels, program=settings.trainable is None)
-        for dimension in constants.searched[len(labels) > 1 :]:
+        for dimension in (*constants.searched[len(labels) > 1 :], *constants.derived):
             problem = "a task sets constants only. Search it under the sweep's `parameters`."
             raise section.error(("parameters", dimension.path[0]), problem)
         data = settings.data if given.data is None else given.data

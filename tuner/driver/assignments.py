@@ -80,6 +80,7 @@ class Assigner:
             cell = self._cell_of(first)
             left, started = study.limits.left_in(cell), len(study.state.cells[cell].by_number)
             self._wanted = self._sizer.size(cell, left + 1, started - 1)
+            self._wanted = int(min(self._wanted, study.limits.patience_left(cell)))
         cell = self._cell_of(self._proposed[0])
         while len(self._proposed) < self._wanted and (trial := study.propose_in(cell)):
             self._proposed.append(trial)

@@ -8,7 +8,7 @@ from typing import Literal
 from tuner.records import Run, Trial, run_id
 from tuner.result import Result
 from tuner.search.confirmation import distinct_leaders
-from tuner.search.ranking import losses, pareto_front, ranked
+from tuner.search.ranking import is_eligible, losses, pareto_front, ranked
 from tuner.store import RunFiles, SweepState
 
 
@@ -49,15 +49,15 @@ class Retention:
         return [losses(self._objectives, trial)[0] for trial in best]
 
     def weights_policy(self, run: Run) -> Literal["never", "if good", "always"]:
-        """A worker can tell how good a trial is only if it has a single seed."""
+        """A worker can tell how good a trial is only with a single seed and no constraint."""
         if run.phase == "search" and run.id == str(run.number):
             pooled = self._state.by_number[run.number].runs[1:] or self._settings.across_tasks
-            return "always" if pooled else "if good"
+            return "always" if pooled or self._state.sweep.metric_constraints else "if good"
         return "always" if run.phase == "winner" else "never"
 
     def on_ended(self, records: Iterable[Trial | Run]) -> None:
         for record in records:
-            if isinstance(record, Trial) and record.state == "complete" and record.values:
+            if isinstance(record, Trial) and is_eligible(record):
                 key = lambda trial: (losses(self._objectives, trial), trial.number)  # noqa: E731
                 bisect.insort(self._leaders, record, key=key)
                 if self._settings.across_tasks:  # The others' values have moved with the scales.

@@ -1,6 +1,7 @@
 """Runs one trial in this process, with no engine and no sweep folder."""
 
 import contextlib
+import random
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,7 +22,10 @@ from tuner.worker.files import SharedFiles
 
 
 def default_params(sweep: Sweep) -> Params:
-    """A searched parameter takes the learner's default, or else the middle of its range."""
+    """A searched parameter takes the learner's default, or else the middle of its range.
+
+    If that breaks a constraint, they are drawn.
+    """
     sweep = sweep.cells[0]
     constants = {d.name: d.domain.middle() for d in sweep.space.dimensions if not d.searched}
     spec = sweep.specs[0]
@@ -33,7 +37,8 @@ def default_params(sweep: Sweep) -> Params:
             return defaults[dimension.name]
         return dimension.domain.middle()
 
-    return sweep.space.build(choose)
+    params = sweep.space.build(choose)
+    return params if sweep.space.allows(params) else sweep.space.draw(random.Random(0))
 
 
 def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) -> Trial:

@@ -22,11 +22,14 @@ class TrackingRules:
     divergence_factor: float | None
     grace: int
     """How many values that are not finite may come before an objective's first finite one."""
+    constrained: Sequence[str] = ()
+    """The metrics that constraints name, which every run must report."""
 
     @classmethod
     def of(cls, sweep: Sweep, *, built_in: bool) -> "TrackingRules":
         divergence = sweep.settings.divergence
-        return cls(sweep.objectives, divergence.factor, 0 if built_in else divergence.grace)
+        grace = 0 if built_in else divergence.grace
+        return cls(sweep.objectives, divergence.factor, grace, sweep.constrained_metrics)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class MetricTracker:
                 return Outcome("diverged", f"{name} was never finite")
         missing = [o.name for o in self._objectives if not self._has_value(o.name)]
         missing += [self._axis] if self._axis and not self._logs_steps else []
+        missing += [n for n in self._rules.constrained if not any(n in r for r in self.history)]
         if missing:
             names = dict.fromkeys(name for row in self.history for name in scalars(row))
             others = [other for other in names if other not in (missing[0], "pass")]

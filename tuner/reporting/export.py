@@ -34,9 +34,8 @@ def chosen(result: Result, top: int | None = None) -> list[Trial]:
         raise TunerError(f"{result.stored.folder} has no `metric`, so no trial is the best.")
     if result.best is None:
         where = f" for {result.sweep.title}" if result.sweep.whole else ""
-        raise TunerError(
-            f"{result.stored.folder} has no complete trial{where}, so nothing to export."
-        )
+        what = "trial that meets the constraints" if result.counts["complete"] else "complete trial"
+        raise TunerError(f"{result.stored.folder} has no {what}{where}, so nothing to export.")
     if top:
         return result.ranking[:top]
     if result.sweep.objectives[1:]:
@@ -57,7 +56,10 @@ def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
     outcome |= {"task": sweep.task} if sweep.task else {}
     if sweep.settings.across_tasks:
         outcome["unit"] = "a score across tasks, not the metric itself"
-    if trial is owner.best and owner.confirmation:
+    if cell.confirmation and cell.confirmation.front:
+        for final in (one for one in cell.confirmation.front if one.trial is trial):
+            outcome["confirmed"] = cell.confirmation.record(final)
+    elif trial is owner.best and owner.confirmation:
         outcome["confirmed"] = owner.confirmation.record()
     if trial is owner.best and owner.test:
         outcome["test"] = owner.test

@@ -17,7 +17,9 @@ def describe(result: Result, server_flag: str = "") -> str:
     if result.best:
         goals = " and ".join(map(summary.goal, result.sweep.objectives))
         heading = f"Ranked by {goals}"
-        if result.confirmation:
+        if result.confirmation and result.confirmation.front:
+            heading += ",\non fresh seeds"
+        elif result.confirmation:
             heading += ",\non a first set of fresh seeds; near-duplicates are skipped"
         parts.append(f"{heading}:\n{tables.leaders(result, _LEADERS)}")
     parts.append("\n".join(summary.verdict(result)))

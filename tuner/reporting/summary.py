@@ -7,7 +7,10 @@ from typing import Any
 
 from tuner.config import Objective, Sweep
 from tuner.records import Trial
+from tuner.reporting import constraints
 from tuner.result import Result
+from tuner.search.confirmation import Estimate
+from tuner.search.ranking import pareto_front
 
 _RULES = {
     "last": "last value",
@@ -87,6 +90,7 @@ def ending(result: Result) -> str:
     why = {
         "space": " The search space is used up: it holds no other configuration.",
         "target": " A trial reached the target.",
+        "patience": f" It ended early, after {sweep.settings.patience} trials without a gain.",
         "timeout": f" The timeout of {sweep.settings.timeout or 0:g} s was reached.",
     }
     trials = f"{done} trial{'s' * (done != 1)}"
@@ -111,9 +115,9 @@ def verdict(result: Result) -> list[str]:
     if not sweep.objective.name:
         return ["The sweep has no `metric`, so there is no winner."]
     if best is None:
-        return ["No trial is complete, so there is no winner."]
+        return _why_no_winner(result)
     if sweep.objectives[1:]:
-        return [f"The Pareto front has {len(result.front)} trial{'s' * (len(result.front) > 1)}."]
+        return [*_front(result), *constraints.sentences(result)]
     name = sweep.objective.name
     title = "Winner" if result.status == "finished" else "Best so far"
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
@@ -125,7 +129,41 @@ def verdict(result: Result) -> list[str]:
     scores = [f"{k} {number(v)}" for k, v in (result.test or {}).items() if "/" not in k]
     if scores:
         lines.append(f"Test data: {', '.join(scores)}.")
+    return lines + constraints.sentences(result)
+
+
+def _why_no_winner(result: Result) -> list[str]:
+    if result.rejected:
+        opening = "No candidate met the constraints on fresh seeds, so there is no winner."
+        return [opening, *constraints.sentences(result)]
+    if not (trial := constraints.nearest(result)):
+        return ["No trial is complete, so there is no winner."]
+    sweep = result.sweep
+    return [
+        "No trial meets the constraints, so there is no winner.",
+        f"The nearest is trial {trial.number}, {searched_params(sweep, trial)}: it "
+        f"{constraints.shortfall(sweep, trial.violations, trial.measured)}.",
+    ]
+
+
+def _front(result: Result) -> list[str]:
+    """Say how large the front is, and what confirmation did to it."""
+    lines = [f"The Pareto front has {len(result.front)} trial{'s' * (len(result.front) > 1)}."]
+    if found := result.confirmation:
+        tried = sum(len(c.confirmation.candidates) for c in result.cells if c.confirmation)
+        searched = sum(len(pareto_front(c.sweep.objectives, c.records)) for c in result.cells)
+        lines.append(
+            f"The search's front had {searched}. Of the {tried} that ran on fresh seeds, "
+            f"{tried - len(result.front)} fell behind. The figures of the others are means of "
+            f"{len(found.final.runs)} further seeds{', with 95% intervals' * found.seed_matters}."
+        )
     return lines
+
+
+def with_interval(estimate: Estimate, digits: int = 4) -> str:
+    """Such as "0.91 (0.89 to 0.93)"."""
+    mean, low, high = (number(one, digits) for one in (estimate.mean, estimate.low, estimate.high))
+    return f"{mean} ({low} to {high})" if low else mean
 
 
 def confirmed(result: Result) -> list[str]:

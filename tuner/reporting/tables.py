@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tuner.records import Trial, scalars
-from tuner.reporting.summary import choice, digits_to_tell, number
+from tuner.reporting.summary import choice, digits_to_tell, number, with_interval
 from tuner.result import Result
 
 _WIDEST_CELL = 90
@@ -45,12 +45,14 @@ def leaders(result: Result, count: int) -> str:
     """The best trials with their searched parameters; for several objectives, the front."""
     sweep, confirmation = result.sweep, result.confirmation
     trials = result.front if sweep.objectives[1:] else result.ranking[:count]
+    names = [dimension.name for dimension in sweep.space.searched]
+    if confirmation and confirmation.front:
+        return _confirmed_front(result, names)
     fresh: dict[int, Any] = {}
     for candidate in confirmation.candidates if confirmation else ():
         estimate = confirmation and confirmation.of(candidate)
         lost = f"lost {candidate.lost} of {len(candidate.runs)}"
         fresh[candidate.trial.number] = estimate.mean if estimate else lost
-    names = [dimension.name for dimension in sweep.space.searched]
     rows = [
         [
             t.number,
@@ -62,6 +64,15 @@ def leaders(result: Result, count: int) -> str:
     ]
     titles = [objective.name + " (search)" * bool(fresh) for objective in sweep.objectives]
     return text_table(["trial", *titles, "selection seeds", *names], rows)
+
+
+def _confirmed_front(result: Result, names: Sequence[str]) -> str:
+    sweep, rows = result.sweep, []
+    for trial in result.front:
+        figures = [with_interval(one) for one in result.confirmed_front[trial.number]]
+        params = (choice(sweep.space.flatten(trial.params), name) for name in names)
+        rows.append([trial.number, *(figures or ["lost a run"] * len(sweep.objectives)), *params])
+    return text_table(["trial", *(objective.name for objective in sweep.objectives), *names], rows)
 
 
 def trials(result: Result, form: str, *, history: bool = False) -> str:

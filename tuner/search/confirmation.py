@@ -3,23 +3,28 @@
 Everything here is a function of the runs so far, so a resumed sweep needs no state of its own.
 """
 
+import bisect
 import itertools
 import math
 import random
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from tuner import usercode
 from tuner.config import Sweep
+from tuner.config.settings import Confirm
 from tuner.records import Phase, Run, Trial, run_id
-from tuner.search.ranking import ranked
+from tuner.search.ranking import excess, losses, non_dominated, pareto_front, ranked
 from tuner.store import SweepState, task_scores
+from tuner.store.violations import mean_metrics, violations_over
 
 NEAR_DUPLICATE = 0.05
 """Configurations are near-duplicates if no parameter differs by this share of its range."""
 MAX_ROUNDS = 5
+MAX_FRONT = 20
+"""How many trials of a Pareto front are confirmed, unless `confirm.top` is given."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,26 @@ class Candidate:
     """One for each seed and task, in the order of the seeds."""
     pool: Callable[[Sequence[Run]], float] | None = None
     """With `across_tasks`, this gives the value of one seed's runs."""
+    violations: list[float] = field(default_factory=list)
+    """For each constraint on a metric, by how much the mean of its runs breaks it."""
 
     @property
     def values(self) -> list[float]:
+        return self.values_of(0)
+
+    def values_of(self, objective: int) -> list[float]:
         """One for each seed on which no run diverged or failed."""
         by_seed = (list(runs) for _, runs in itertools.groupby(self.runs, lambda run: run.seed))
         whole = (runs for runs in by_seed if not any(map(is_lost, runs)))
-        return [self.pool(runs) if self.pool else (runs[0].values or [])[0] for runs in whole]
+        return [self.pool(own) if self.pool else (own[0].values or [])[objective] for own in whole]
+
+    @property
+    def kept_runs(self) -> list[Run]:
+        return [run for run in self.runs if not is_lost(run)]
+
+    @property
+    def breaks(self) -> bool:
+        return excess(self.violations) > 0
 
     @property
     def lost(self) -> int:
@@ -58,10 +76,16 @@ class Confirmation:
     """Best first, on the first set of seeds."""
     final: Candidate
     """The winner on the second set."""
-    log: bool
-    """Means are geometric, and differences are ratios."""
+    logs: Sequence[bool]
+    """For each objective, whether means are geometric, and differences are ratios."""
     held_out: Sequence[Run] = ()
     """The winner on the second set of seeds, on the tasks that had no part in choosing it."""
+    front: Sequence[Candidate] = ()
+    """With several objectives, the candidates that stayed on the front, on the second set."""
+
+    @property
+    def log(self) -> bool:
+        return self.logs[0]
 
     @property
     def winner(self) -> Trial:
@@ -80,18 +104,22 @@ class Confirmation:
             one.lost for one in candidates
         )
 
-    def of(self, candidate: Candidate) -> Estimate | None:
+    def of(self, candidate: Candidate, objective: int = 0) -> Estimate | None:
         """Return the candidate's mean. If the seed does not matter, that has no interval."""
         if candidate.lost:
             return None
         if not self.seed_matters:
-            return Estimate(candidate.values[0], None, None)
-        return estimate_of(candidate.values, self.log)
+            return Estimate(candidate.values_of(objective)[0], None, None)
+        return estimate_of(candidate.values_of(objective), self.logs[objective])
+
+    def estimates(self, candidate: Candidate) -> list[Estimate]:
+        """Return the candidate's mean for each objective, or nothing if it lost a run."""
+        return list(filter(None, (self.of(candidate, at) for at in range(len(self.logs)))))
 
     @property
     def gap(self) -> Estimate | None:
         """The runner-up minus (or over) the winner, paired seed by seed."""
-        pair = self.candidates[:2]
+        pair = () if self.front else self.candidates[:2]
         if len(pair) < 2 or any(candidate.lost for candidate in pair) or not self.seed_matters:
             return None
         paired = zip(pair[0].values, pair[1].values, strict=True)
@@ -104,16 +132,19 @@ class Confirmation:
             return None
         return not gap.low <= float(self.log) <= gap.high
 
-    def record(self) -> dict[str, Any]:
-        """As `result.confirmed` in an export."""
-        estimate = self.estimate
-        record: dict[str, Any] = {
-            "mean": estimate and estimate.mean,
-            "interval": [estimate.low, estimate.high] if estimate and self.seed_matters else None,
-            "scale": "log" if self.log else "linear",
-            "seeds": len({run.seed for run in self.final.runs}),
-            "diverged": self.final.lost,
+    def record(self, final: Candidate | None = None) -> dict[str, Any]:
+        """As `result.confirmed` in an export. Several objectives give a list for each figure."""
+        final = final or self.final
+        found = self.estimates(final)
+        figures: dict[str, list[Any]] = {
+            "mean": [one.mean for one in found],
+            "interval": [[one.low, one.high] for one in found if self.seed_matters],
+            "scale": ["log" if log else "linear" for log in self.logs],
         }
+        record = {k: (v if self.front else v[0]) if v else None for k, v in figures.items()}
+        record |= {"seeds": len({run.seed for run in final.runs}), "diverged": final.lost}
+        if final.violations:
+            record["constrained"] = mean_metrics(final.kept_runs)
         if self.distinct is not None:
             record["runner_up"] = {"trial": self.candidates[1].trial.number, "apart": self.distinct}
         return record
@@ -125,7 +156,9 @@ def is_lost(run: Run) -> bool:
 
 def differ_by_seed(runs: Sequence[Run]) -> bool:
     """Say whether two of these runs gave different curves on one task."""
-    return len({(r.task, r.fingerprint, r.value) for r in runs}) > len({r.task for r in runs})
+    return len({(r.task, r.fingerprint, *(r.values or ())) for r in runs}) > len(
+        {r.task for r in runs}
+    )
 
 
 def seed_advice(sweep: Sweep) -> str:
@@ -160,56 +193,130 @@ def fresh_seeds(sweep: Sweep) -> tuple[list[int], list[int]]:
     return seeds[:count], seeds[count:]
 
 
-def confirm(state: SweepState) -> tuple[Confirmation | None, list[Run]]:
+class Progress(NamedTuple):
+    """How far confirmation has come."""
+
+    confirmation: Confirmation | None
+    """It is None while runs are needed, and if no candidate is left."""
+    needed: list[Run]
+    rejected: Sequence[Candidate] = ()
+    """Once no run is needed, the candidates that broke a constraint on fresh seeds."""
+
+
+def confirm(state: SweepState) -> Progress:
     """Return the confirmation if the log holds all of it, or else the runs that it needs next."""
     sweep = state.sweep
     if not sweep.settings.confirm:
-        return None, []
+        return Progress(None, [])
     first_seeds, second_seeds = fresh_seeds(sweep)
-    across = sweep.settings.across_tasks
+    candidates: list[Candidate] = []
+    rejected: list[Candidate] = []
+    rounds = _rounds(state.explored, state.by_number.values())
+    for trials in itertools.chain(itertools.islice(rounds, MAX_ROUNDS), [[]]):
+        new = [_on_seeds(state, trial, "confirm", first_seeds) for trial in trials]
+        if needed := _unfinished(new):
+            return Progress(None, needed)
+        rejected += [one for one in new if one.breaks]
+        candidates += [one for one in new if not one.breaks]
+        # One that has lost a run is measured only when no further round is left.
+        while any(not (one.lost and trials) for one in candidates):
+            candidates, count = _best_first(sweep, candidates)
+            finals = [_on_seeds(state, c.trial, "final", second_seeds) for c in candidates[:count]]
+            held_out = _on_seeds(state, finals[0].trial, "final", second_seeds, holdout=True)
+            if needed := _unfinished([*finals, held_out]):
+                return Progress(None, needed)
+            if not (broken := {one.trial.number: one for one in finals if one.breaks}):
+                logs = _logs(sweep, [*candidates, *finals])
+                front = finals if sweep.objectives[1:] else []
+                found = Confirmation(candidates, finals[0], logs, held_out.runs, front)
+                return Progress(found, [], rejected)
+            rejected += broken.values()
+            candidates = [one for one in candidates if one.trial.number not in broken]
+    return Progress(None, [], rejected)
+
+
+def _on_seeds(
+    state: SweepState, trial: Trial, phase: Phase, seeds: Sequence[int], *, holdout: bool = False
+) -> Candidate:
+    sweep, across = state.sweep, state.sweep.settings.across_tasks
 
     def pool(runs: Sequence[Run]) -> float:
         scores = task_scores.task_scores(runs, state.scales)
         return task_scores.as_value(task_scores.pooled(scores, across), sweep.objective)
 
-    def on(trial: Trial, phase: Phase, seeds: Sequence[int], *, holdout: bool = False) -> Candidate:
-        runs = []
-        for seed, (at, task) in itertools.product(seeds, enumerate(sweep.tasks)):
-            if task.holdout == holdout:
-                id = run_id(trial.number, phase, seed, task=at)
-                new = Run(trial.number, trial.params, seed, phase, id=id, task=task.name)
-                runs.append(state.runs.get(id, new))
-        return Candidate(trial, runs, pool if across else None)
+    runs = []
+    for seed, (at, task) in itertools.product(seeds, enumerate(sweep.tasks)):
+        if task.holdout == holdout:
+            id = run_id(trial.number, phase, seed, task=at)
+            new = Run(trial.number, trial.params, seed, phase, id=id, task=task.name)
+            runs.append(state.runs.get(id, new))
+    violations = violations_over(sweep, [run for run in runs if not is_lost(run)])
+    return Candidate(trial, runs, pool if across else None, violations)
 
-    def unfinished(candidates: Sequence[Candidate]) -> list[Run]:
-        needed = [run for one in candidates for run in one.runs if run.state == "running"]
-        return sorted(needed, key=lambda run: run.seed)  # runs on one seed can share a cohort
 
-    distinct = distinct_leaders(state.explored, state.by_number.values())
-    candidates: list[Candidate] = []
-    for _ in range(MAX_ROUNDS):
-        trials = itertools.islice(distinct, sweep.settings.confirm.top)
-        candidates += [on(trial, "confirm", first_seeds) for trial in trials]
-        if needed := unfinished(candidates):
-            return None, needed
-        if any(not candidate.lost for candidate in candidates):
-            break
-    if not candidates:
-        return None, []
+def _unfinished(candidates: Sequence[Candidate]) -> list[Run]:
+    needed = [run for one in candidates for run in one.runs if run.state == "running"]
+    return sorted(needed, key=lambda run: run.seed)  # runs on one seed can share a cohort
 
-    log = sweep.objective.log and all(v > 0 for one in candidates for v in one.values)
 
-    def rank(candidate: Candidate) -> tuple[int, float]:
-        average = statistics.geometric_mean if log else statistics.fmean
-        return candidate.lost, sweep.objective.loss(average(candidate.values or [1]))
+def _logs(sweep: Sweep, candidates: Sequence[Candidate]) -> list[bool]:
+    return [
+        objective.log and all(value > 0 for one in candidates for value in one.values_of(at))
+        for at, objective in enumerate(sweep.objectives)
+    ]
 
-    candidates.sort(key=rank)
-    final = on(candidates[0].trial, "final", second_seeds)
-    held_out = on(final.trial, "final", second_seeds, holdout=True)
-    if needed := unfinished([final, held_out]):
-        return None, needed
-    log = log and all(v > 0 for v in final.values)
-    return Confirmation(candidates, final, log, held_out.runs), []
+
+def _best_first(sweep: Sweep, candidates: Sequence[Candidate]) -> tuple[list[Candidate], int]:
+    """Return the candidates in order, and how many lead: one, or a Pareto front of their means."""
+    logs = _logs(sweep, candidates)
+
+    def mean_losses(candidate: Candidate) -> list[float]:
+        averages = (statistics.geometric_mean if log else statistics.fmean for log in logs)
+        means = (average(candidate.values_of(at) or [1]) for at, average in enumerate(averages))
+        return [o.loss(mean) for o, mean in zip(sweep.objectives, means, strict=True)]
+
+    ordered = sorted(candidates, key=lambda one: (one.lost, mean_losses(one)))
+    if not sweep.objectives[1:]:
+        return ordered, 1
+    front = non_dominated([one for one in ordered if one.lost == ordered[0].lost], mean_losses)
+    numbers = {one.trial.number for one in front}
+    return sorted(ordered, key=lambda one: one.trial.number not in numbers), len(front)
+
+
+def _rounds(sweep: Sweep, trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    """Yield the candidates of each round: the next best, or the next Pareto front."""
+    settings = sweep.settings.confirm or Confirm()
+    if not sweep.objectives[1:]:
+        distinct = distinct_leaders(sweep, trials)
+        yield from iter(lambda: list(itertools.islice(distinct, settings.top)), [])
+        return
+    left = list(trials)
+    while front := pareto_front(sweep.objectives, left):
+        count = settings.top if "top" in settings.model_fields_set else MAX_FRONT
+        yield (chosen := _spread_out(sweep, front, count))
+        left = [trial for trial in left if not any(trial is one for one in chosen)]
+
+
+def _spread_out(sweep: Sweep, front: list[Trial], count: int) -> list[Trial]:
+    """Choose the best for each objective, then always the trial furthest from those chosen.
+
+    Distances are in ranks, so that they do not depend on an objective's scale.
+    """
+    columns = list(zip(*(losses(sweep.objectives, trial) for trial in front), strict=True))
+    ordered = list(map(sorted, columns))
+    points = [
+        [bisect.bisect_left(order, own) for order, own in zip(ordered, row, strict=True)]
+        for row in zip(*columns, strict=True)
+    ]
+    ends = [column.index(min(column)) for column in columns]
+    distances = [math.inf] * len(front)
+    chosen: list[int] = []
+    while len(chosen) < count and max(distances) > 0:
+        at = ends.pop(0) if ends else distances.index(max(distances))
+        chosen += [at] * (at not in chosen)
+        pairs = zip(distances, points, strict=True)
+        distances = [min(so_far, math.dist(point, points[at])) for so_far, point in pairs]
+    return [front[at] for at in sorted(chosen)]
 
 
 def distinct_leaders(sweep: Sweep, trials: Iterable[Trial]) -> Iterator[Trial]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tuner.records import Trial, run_id
 from tuner.search.confirmation import Confirmation, seed_advice
+from tuner.search.ranking import excess
 from tuner.search.schedulers.task_race import dropped_too_soon
 from tuner.store import SweepState
 
@@ -42,6 +43,18 @@ def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[
             f"{len(confirmed.final.runs)} further {'runs' if state.sweep.tasks[1:] else 'seeds'}"
             ", so it has no confirmed mean."
         )
+    for final in confirmed.front[1:]:
+        if final.lost:
+            yield (
+                f"Trial {final.trial.number} diverged or failed on {final.lost} of "
+                f"{len(final.runs)} further seeds, so it has no confirmed mean."
+            )
+    for final in confirmed.front or [confirmed.final]:
+        if count := sum(bool(excess(run.violations)) for run in final.kept_runs):
+            yield (
+                f"Trial {final.trial.number} meets the constraints on average, but breaks one in "
+                f"{count} of its {len(final.kept_runs)} runs on further fresh seeds."
+            )
     for run in state.runs.values():
         if run.state == "failed" and run.phase in ("confirm", "final"):
             cause = str(run.reason).partition("\n")[0]

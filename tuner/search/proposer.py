@@ -1,13 +1,16 @@
-"""Proposes configurations by the sweep's method, and never the same one twice."""
+"""Proposes configurations by the sweep's method, never the same one twice, and none forbidden."""
 
+import functools
 import itertools
 import math
 import pkgutil
 import random
 from collections.abc import Iterator
+from typing import Any
 
-from tuner.config import Params
+from tuner.config import Params, Space
 from tuner.config.document import canonical
+from tuner.config.domains import Axis, Labels
 from tuner.config.methods import SAMPLERS
 from tuner.search.samplers import Sampler
 from tuner.search.samplers.plain import RandomSampler
@@ -15,6 +18,7 @@ from tuner.store import SweepState
 from tuner.store.task_scores import Scales
 
 _GROWTH = 1.25
+_NEIGHBOURS = 400
 
 
 class CellProposers:
@@ -49,16 +53,15 @@ class Proposer:
         self._sweep = sweep = state.sweep
         self._seen = {canonical(trial.params) for trial in state.by_number.values()}
         self._starts = self._start_configurations()
-        method = SAMPLERS[sweep.settings.method if sweep.space.searched else "grid"]
+        method = self._method = SAMPLERS[sweep.settings.method if sweep.space.searched else "grid"]
         self._samplers: list[Sampler] = [pkgutil.resolve_name(method.sampler)(state, width)]
         if method not in (SAMPLERS["grid"], SAMPLERS["random"]):
             self._samplers.append(RandomSampler(state, width))
 
     def propose(self, number: int) -> Params | None:
         """Return a configuration for the trial `number`, or None if the space is used up."""
-        sampled = itertools.chain.from_iterable(one.propose(number) for one in self._samplers)
-        for params in itertools.chain(self._starts, sampled):
-            if (key := canonical(params)) not in self._seen:
+        for params in itertools.chain(self._starts, self._candidates(number)):
+            if (key := canonical(params)) not in self._seen and self._sweep.space.allows(params):
                 self._seen.add(key)
                 return params
         return None
@@ -67,7 +70,38 @@ class Proposer:
         """Never propose this configuration, which runs for another reason."""
         self._seen.add(canonical(params))
 
+    def _candidates(self, number: int) -> Iterator[Params]:
+        """A sampler that learns may aim past a constraint, and then the nearest point will do."""
+        space, forbidden = self._sweep.space, None
+        for sampler in self._samplers:
+            for params in sampler.propose(number):
+                yield params
+                if self._method.learns and not forbidden and not space.allows(params):
+                    forbidden = params
+            if forbidden:
+                rng = random.Random(f"{self._sweep.settings.seed}/near {number}")
+                yield from _neighbours(space, forbidden, rng)
+
     def _start_configurations(self) -> Iterator[Params]:
         for index, fixed in enumerate(self._sweep.start_from):
             rng = random.Random(f"{self._sweep.settings.seed}/start {index}")
             yield self._sweep.space.draw(rng, fixed)
+
+
+def _neighbours(space: Space, params: Params, rng: random.Random) -> Iterator[Params]:
+    """Yield configurations ever further from `params`, in the parameters that the rules name."""
+    named = [name for constraint in space.constraints for name in constraint.names]
+    movable = space.sources_of([*named, *(dimension.name for dimension in space.derived)])
+    kept = {name: value for name, value in space.flatten(params).items() if name not in movable}
+    point = space.locate(params)
+
+    def pick(radius: float, name: str, axis: Axis) -> Any:
+        if name not in point or (isinstance(axis, Labels) and rng.random() < radius):
+            return axis.draw(rng)
+        if isinstance(axis, Labels):
+            return point[name][1]
+        moved = axis.position(point[name][1]) + rng.uniform(-radius, radius)
+        return axis.nearest(axis.at(moved))
+
+    for index in range(1, _NEIGHBOURS + 1):
+        yield space.sample(functools.partial(pick, (index / _NEIGHBOURS) ** 2), kept)

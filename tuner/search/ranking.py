@@ -1,9 +1,13 @@
-"""Orders trials by their values."""
+"""Orders trials by their values. One that breaks a constraint has no rank."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
-from tuner.config import Objective
+from tuner.config import Objective, Sweep
 from tuner.records import Record, Trial
+from tuner.store.violations import measure, violations_of
+
+Item = TypeVar("Item")
 
 
 def losses(objectives: Sequence[Objective], trial: Record) -> list[float]:
@@ -11,29 +15,57 @@ def losses(objectives: Sequence[Objective], trial: Record) -> list[float]:
     return [o.loss(value) for o, value in zip(objectives, trial.values or (), strict=False)]
 
 
+def violations(sweep: Sweep, trial: Record) -> list[float]:
+    """Return a number for each of `sweep.metric_constraints`. Above zero, that one is broken.
+
+    An inequality gives the signed distance between its sides. A metric that is unknown gives
+    infinity. A trial that has not ended is judged by its passes so far.
+    """
+    if trial.state != "running" or not sweep.metric_constraints:
+        return trial.violations
+    return violations_of(sweep, trial.params, measure(sweep, trial.history) or {})
+
+
+def excess(amounts: Iterable[float]) -> float:
+    """Return the sum of these violations, which is zero if every constraint is met."""
+    return sum(amount for amount in amounts if amount > 0)
+
+
+def is_eligible(trial: Record) -> bool:
+    """Say whether the trial can win: it is complete, and meets the constraints."""
+    return trial.state == "complete" and bool(trial.values) and not excess(trial.violations)
+
+
+def covers(one: Sequence[float], other: Sequence[float]) -> bool:
+    """Say whether the losses `one` are at least as good as `other` in every objective."""
+    return all(a <= b for a, b in zip(one, other, strict=True))
+
+
 def ranked(objectives: Sequence[Objective], trials: Iterable[Trial]) -> list[Trial]:
-    """The complete trials, best first by the first objective. A tie goes to the earlier."""
-    complete = (trial for trial in trials if trial.state == "complete" and trial.values)
-    return sorted(complete, key=lambda trial: (losses(objectives, trial), trial.number))
+    """The eligible trials, best first by the first objective. A tie goes to the earlier."""
+    return sorted(
+        filter(is_eligible, trials), key=lambda trial: (losses(objectives, trial), trial.number)
+    )
 
 
 def pareto_front(objectives: Sequence[Objective], trials: Iterable[Trial]) -> list[Trial]:
-    """The complete trials that no other beats on one objective while matching it on the rest."""
-    front: list[tuple[list[float], Trial]] = []
-    # In this order, only an earlier trial can dominate a later one.
-    for trial in ranked(objectives, trials):
-        own = losses(objectives, trial)
-        if not any(
-            other != own and all(a <= b for a, b in zip(other, own, strict=True))
-            for other, _ in reversed(front)
-        ):
-            front.append((own, trial))
-    return [trial for _, trial in front]
+    """The eligible trials that no other beats on one objective while matching it on the rest."""
+    return non_dominated(ranked(objectives, trials), lambda trial: losses(objectives, trial))
+
+
+def non_dominated(items: Iterable[Item], losses_of: Callable[[Item], list[float]]) -> list[Item]:
+    """Return the Pareto front of any items, best first by the first loss."""
+    front: list[tuple[list[float], Item]] = []
+    # In this order, only an earlier item can dominate a later one.
+    for own, item in sorted(((losses_of(item), item) for item in items), key=lambda pair: pair[0]):
+        if not any(other != own and covers(other, own) for other, _ in reversed(front)):
+            front.append((own, item))
+    return [item for _, item in front]
 
 
 def reaches_target(objectives: Sequence[Objective], trial: Trial) -> bool:
     """Whether some objective has a target and the trial meets every target."""
-    if trial.state != "complete" or not trial.values:
+    if not is_eligible(trial):
         return False
     met = [
         loss <= objective.loss(objective.target)

@@ -2,9 +2,10 @@
 
 import bisect
 import math
+from array import array
 from collections.abc import Sequence
 
-from tuner.config import Objective
+from tuner.config import Objective, Sweep
 from tuner.records import Curve, Row, Run, Trial
 
 _BEFORE_TRAINING = -1.0
@@ -55,8 +56,9 @@ def average_runs(
     return first, replaced
 
 
-def trace_curve(trial: Trial, objective: Objective, first: int, *, replaced: bool) -> None:
+def trace_curve(trial: Trial, sweep: Sweep, first: int, *, replaced: bool) -> None:
     """Add the history's rows from `first` on to the curve. A curve that changes is a new object."""
+    objective = sweep.objective
     if replaced:
         trial.curve, first = Curve(), 0
     if trial.history:
@@ -71,6 +73,10 @@ def trace_curve(trial: Trial, objective: Objective, first: int, *, replaced: boo
         if row["pass"] and isinstance(value := row.get(name), int | float):
             curve.steps.append(row[axis])
             curve.values.append(value)
+            for other in sweep.further_metrics:
+                column = curve.others.setdefault(other, array("d"))
+                latest = row.get(other, column[-1] if column else None)
+                column.append(latest if isinstance(latest, int | float) else math.nan)
 
 
 def _mean(rows: Sequence[Row], step_name: str | None) -> Row:

@@ -176,6 +176,8 @@ class RunEnded(Event, kind="end"):
     """A copy, so that the trial can run again if its own record is damaged."""
     task: str | None = None
     """A copy too."""
+    measured: dict[str, float] | None = None
+    """The metrics that constraints name."""
 
 
 @dataclass

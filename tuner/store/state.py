@@ -13,6 +13,7 @@ from tuner.records import STATES, Record, Row, Run, Trial, run_id
 from tuner.store import events, task_scores
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
+from tuner.store.violations import mean_metrics, violations_over
 
 _OUTCOME = ("state", "values", "passes", "reason", "initial", "test", "seconds", "host")
 _WORST_FIRST = ("diverged", "failed", "pruned", "complete")
@@ -244,6 +245,8 @@ class SweepState:
         for name in _OUTCOME:
             setattr(run, name, getattr(event, name))
         run.fingerprint, self.clock = event.fingerprint, float(event.clock)
+        run.measured = event.measured
+        self._judge_constraints(run, [run])
         self._follow(run, len(run.history), replaced=replaced)
         if trial is None:
             self._retire(run, [])
@@ -279,7 +282,7 @@ class SweepState:
                     since = min(since, step_of(new[0], objective))
                 since = since if replaced else math.inf
                 first, replaced = average_runs(changed, runs, objective, since)
-            trace_curve(changed, objective, first, replaced=replaced)
+            trace_curve(changed, self.sweep, first, replaced=replaced)
         if self.on_rows and first < len(changed.history):
             self.on_rows(changed, first, changed.history[first:])
 
@@ -295,7 +298,8 @@ class SweepState:
             start = trial.history[0] if trial.history and not trial.history[0]["pass"] else {}
             trial.initial = start.get(objectives[0].name)
         if trial.state == "diverged":
-            trace_curve(trial, objectives[0], 0, replaced=True)
+            trace_curve(trial, self.sweep, 0, replaced=True)
+        self._judge_constraints(trial, trial.runs)
         trial.paused = False
         for state in self._holders(trial):
             del state.unfinished[trial.number]
@@ -305,6 +309,12 @@ class SweepState:
             trial.initial = None
             if not self.catching_up:
                 self.rescore()
+
+    def _judge_constraints(self, record: Record, runs: Sequence[Run]) -> None:
+        if self.sweep.metric_constraints:
+            record.measured = mean_metrics(runs)
+            cell = self.sweep.cells[self.cell_index(record)]
+            record.violations = violations_over(cell, runs)
 
     def _holders(self, record: Record) -> Sequence["SweepState"]:
         return (self, self._cells[self.cell_index(record)]) if self._cells else (self,)

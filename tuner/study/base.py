@@ -23,6 +23,7 @@ from tuner.search.schedulers import Decision, GoOn, Pause, Stop
 from tuner.search.schedulers.cells import CellSchedulers
 from tuner.store import EventLog, events
 from tuner.store.averaging import rows_until
+from tuner.store.violations import measure
 from tuner.study.last_pass import LastPassCheck
 from tuner.study.search_limits import SearchLimits
 
@@ -148,7 +149,7 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
-        for run in (needed := [run for cell in self.state.cells for run in confirm(cell)[1]]):
+        for run in (needed := [run for cell in self.state.cells for run in confirm(cell).needed]):
             self.enqueue_run(run)
         for run in [] if needed else list(self.state.runs.values()):
             if run.state == "running" and run.phase in ("confirm", "final"):
@@ -312,6 +313,7 @@ class BaseStudy:
             else None,
             params=run.params if run.phase == "search" else None,
             task=run.task,
+            measured=measure(self.sweep, history) if scored else None,
         )
         self.log.append(event)
         self._note_change(run)

@@ -97,6 +97,8 @@ def _add(state: SweepState, given: Mapping[str, Any], record: CommandAccepted) -
     flat = space.flatten(record.params)
     for name in fixed.keys() - flat.keys():
         raise InputError(f"--set {name}: its `when` does not hold in this configuration.")
+    if why := space.why_forbidden(record.params):
+        raise InputError(f"This configuration cannot run: {why}.")
     for trial in state.by_number.values():
         if trial.params == record.params and trial.state in ("running", "complete", "diverged"):
             raise InputError(f"Trial {trial.number} has this very configuration ({trial.state}).")
@@ -150,7 +152,9 @@ def _changed_parameters(state: SweepState, given: Mapping[str, Any]) -> dict[str
             raise InputError(f"--set {name}: {_why_not(name, [*names, *declared])}")
         overrides.set_parameter(document, name, entry)
     space = read_space(document, specs, (), program=sweep.settings.trainable is None)
-    check_cell(document, dataclasses.replace(sweep, space=space, specs=specs))
+    space = Space(space.dimensions, sweep.space.constraints)
+    settings = sweep.settings.model_copy(update={"start_from": None})
+    check_cell(document, dataclasses.replace(sweep, space=space, specs=specs, settings=settings))
     if lost := set(names) - {dimension.name for dimension in space.dimensions}:
         raise InputError(f"--set {min(lost)}: must be a value or a range, not a group.")
     # The other entries were read when the sweep began, with the declarations of the user's code.

@@ -4,6 +4,7 @@ import math
 
 from tuner.config.settings import values_of
 from tuner.records import Trial
+from tuner.search.ranking import is_eligible
 from tuner.store import SweepState
 
 
@@ -25,7 +26,8 @@ class LastPassCheck:
         for record in self._state.ended[self._read :]:
             if isinstance(record, Trial) and record.state == "complete" and record.values:
                 self._last_steps.add(record.step)
-                self._best = min(self._best, self._objective.loss(record.values[0]))
+                if is_eligible(record):
+                    self._best = min(self._best, self._objective.loss(record.values[0]))
         if self._state.sweep.settings.across_tasks:
             self._best = -math.inf  # A curve on one task does not compare with pooled scores.
         self._read = len(self._state.ended)

@@ -6,6 +6,7 @@ import time
 from tuner.records import Trial
 from tuner.search.ranking import reaches_target
 from tuner.store import SweepState
+from tuner.study.patience import Patience
 
 
 class SearchLimits:
@@ -17,6 +18,7 @@ class SearchLimits:
         self._began: float | None = None
         self._checked = state.extended_at
         self._at_target: set[int] = set()
+        self._patience = [Patience(cell) for cell in state.cells]
         self.closed: dict[int, str] = {}
         """By its index, why a cell gets no more trials: `space` is used up, or `failures`."""
 
@@ -41,10 +43,14 @@ class SearchLimits:
 
     def left_in(self, cell: int) -> float:
         """Return how many more trials the cell at this index may have."""
-        if cell in self.closed or self._reached_target(cell):
+        if cell in self.closed or self._reached_target(cell) or not self.patience_left(cell):
             return 0
         state, own = self._state, self._state.cells[cell]
         return _room(own) if own is state else min(_room(own), _room(state))
+
+    def patience_left(self, cell: int) -> float:
+        """Return how many more of this cell's trials may end without a gain."""
+        return self._patience[cell].left()
 
     def next_cell(self) -> int | None:
         """Return the index of the open cell with the fewest trials, so that all advance evenly."""
@@ -60,7 +66,7 @@ class SearchLimits:
     def reason(self) -> str | None:
         """Why the search is over, or None if it is not.
 
-        That is `budget`, `space`, `target` or `timeout`, or `cells` if theirs differ.
+        That is `budget`, `space`, `target`, `patience` or `timeout`, or `cells` if theirs differ.
         """
         if not _room(self._state):
             return "budget"
@@ -72,6 +78,8 @@ class SearchLimits:
     def _why_over(self, cell: int) -> str | None:
         if not _room(self._state.cells[cell]):
             return "budget"
+        if not self.patience_left(cell):
+            return "patience"
         return self.closed.get(cell) or ("target" if self._reached_target(cell) else None)
 
     def _reached_target(self, cell: int) -> bool:

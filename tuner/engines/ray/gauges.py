@@ -5,6 +5,7 @@ from collections import Counter
 
 from tuner.observer import Observer
 from tuner.records import STATES
+from tuner.search.ranking import is_eligible
 from tuner.store import SweepState
 
 # Ray forgets a gauge that has not been set for 20 s, and a slow trial can be silent for hours.
@@ -39,7 +40,7 @@ class Gauges(Observer):
             counted = Counter(trial.state for trial in trials)
             for outcome in STATES:
                 count.set(counted[outcome], {"sweep": sweep.name, "outcome": outcome})
-            complete = [t.values for t in trials if t.state == "complete" and t.values]
+            complete = [t.values for t in trials if t.values and is_eligible(t)]
             for objective, values in zip(
                 sweep.objectives, zip(*complete, strict=True), strict=False
             ):

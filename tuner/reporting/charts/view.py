@@ -11,7 +11,7 @@ from tuner.reporting.charts.scales import ParameterScale, ValueScale, sample
 from tuner.reporting.charts.words import label, number
 from tuner.reporting.summary import score_digits
 from tuner.result import Result
-from tuner.search.ranking import losses
+from tuner.search.ranking import excess, losses
 
 _STYLES: dict[State, tuple[model.Shape, str, float]] = {
     "running": ("diamond", "#8a93a3", 7),
@@ -40,7 +40,13 @@ class View:
             (trial for trial in self.result.records if trial.state != "complete"),
             key=lambda t: (states.index(t.state), -t.passes, losses(self.sweep.objectives, t)),
         )
-        return self.result.ranking + rest
+        ranked = {trial.number for trial in self.result.ranking}
+        complete = (trial for trial in self.result.records if trial.state == "complete")
+        ruled_out = sorted(
+            (trial for trial in complete if trial.values and trial.number not in ranked),
+            key=lambda trial: excess(trial.violations),
+        )
+        return self.result.ranking + ruled_out + rest
 
     def having(self, dimensions: Sequence[Dimension], trials: Sequence[Trial]) -> list[Trial]:
         names = {dimension.name for dimension in dimensions}
@@ -94,6 +100,7 @@ class View:
         values = zip(self.sweep.objectives, trial.values or (), strict=False)
         suffix = " (search)" if self.result.confirmation else ""
         facts = [f"{label(o.name, 24)}{suffix}: {number(v, self._digits)}" for o, v in values]
+        facts += ["breaks a constraint"] * bool(trial.values and excess(trial.violations))
         names = [name for name in self._searched if name in flat]
         facts += [f"{label(name, 24)}: {label(flat[name], 24)}" for name in names[:_MAX_NOTED]]
         if rest := names[_MAX_NOTED:]:

@@ -69,6 +69,9 @@ def answer_values(result: Result) -> dict[str, Any]:
     names = [dimension.name for dimension in sweep.space.searched if dimension.name in flat]
     estimate = result.confirmation and result.confirmation.estimate
     values = [estimate.mean] if estimate else best.values or []
+    if several:  # The chart of the front has the intervals.
+        estimates = result.confirmed_front.get(best.number, ())
+        estimate, values = None, [one.mean for one in estimates] or best.values or []
     return common | {
         "figures": list(zip((o.name for o in sweep.objectives), values, strict=False)),
         "digits": summary.score_digits(result),

@@ -13,11 +13,14 @@ from tuner.config.domains import Axis, Labels
 from tuner.config.settings import values_of
 from tuner.records import Trial
 from tuner.search.distributions import distribution, quiet
+from tuner.search.ranking import excess, violations
 from tuner.store import SweepState
 from tuner.store.task_scores import values_so_far
 
 _MAX_RANDOM_STARTS = 10
 _TRIES = 2
+_TRIES_IN_A_SEQUENCE = 200
+_INFEASIBLE = 1e100
 
 
 class OptunaSampler:
@@ -30,6 +33,7 @@ class OptunaSampler:
         self._told: set[int] = set()
         declared = (one for spec in self._sweep.specs for one in spec.parameters or ())
         self._defaults = {parameter.name: parameter.default for parameter in declared}
+        self._worst_violation = 0.0
         self._ended = 0
         """How many entries of `state.ended` have been read."""
         with quiet():
@@ -37,13 +41,15 @@ class OptunaSampler:
             self._catch_up(replaying=True)
 
     def propose(self, number: int) -> Iterator[Params]:
-        for attempt in range(_TRIES):
+        # A Sobol sequence stays even if its forbidden points are skipped.
+        skips = self._sweep.settings.method == "qmc" and self._sweep.space.has_rules
+        for attempt in range(_TRIES_IN_A_SEQUENCE if skips else _TRIES):
             with quiet():
                 self._catch_up()
                 self._running[number] = trial = self._ask(number, attempt)
                 params = self._sweep.space.sample(lambda name, axis: self._pick(number, name, axis))
             yield params
-            # The proposal was a repeat, and will not run.
+            # The proposal was a repeat or forbidden, and will not run.
             self._study.tell(trial, state=TrialState.FAIL)
             self._running.pop(number, None)
 
@@ -89,11 +95,22 @@ class OptunaSampler:
         ]
         asked = self._running.pop(trial.number, None) or self._adopt(trial.params, replaying)
         if asked:
+            self._tell_constraints(asked, trial)
             self._tell(asked, trial, losses)
         self._told.add(trial.number)
 
+    def _tell_constraints(self, asked: optuna.Trial, trial: Trial) -> None:
+        """A GP needs a finite number, so an unknown violation goes as the worst one so far."""
+        for index, amount in enumerate(violations(self._sweep, trial)):
+            if math.isfinite(amount):
+                self._worst_violation = max(self._worst_violation, abs(amount))
+            asked.set_constraint(str(index), min(amount, self._worst_violation or 1.0))
+
     def _tell(self, asked: optuna.Trial, trial: Trial, losses: list[float]) -> None:
         """These samplers learn only from complete trials, so a lost one gets an infinite loss."""
+        if self._sweep.settings.method == "cmaes" and (over := excess(asked.constraints.values())):
+            # It knows no constraints, and goes by ranks. So the infeasible come last, in order.
+            losses = [_INFEASIBLE * (1 + over)]
         self._study.tell(asked, losses or [math.inf] * len(self._sweep.objectives))
 
     def _adopt(self, params: Params, replaying: bool) -> optuna.Trial | None:

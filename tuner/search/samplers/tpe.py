@@ -9,6 +9,7 @@ from optuna import samplers
 from optuna.trial import FrozenTrial, TrialState
 
 from tuner.records import Trial
+from tuner.search.ranking import excess
 from tuner.search.samplers.optuna_sampler import OptunaSampler
 from tuner.store import SweepState
 
@@ -85,7 +86,9 @@ class TpeSampler(OptunaSampler):
             best = rng.sample(front, min(len(front), _WINDOW // 2))
         else:
             complete = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-            best = sorted(complete, key=lambda trial: trial.values)[:_GOOD]
+            best = sorted(complete, key=lambda t: (excess(t.constraints.values()), t.values))[
+                :_GOOD
+            ]
         chosen = {trial.user_attrs["number"] for trial in best}
         others = [number for number in self._finished if number not in chosen]
         chosen.update(rng.sample(others, min(len(others), _WINDOW - len(chosen))))

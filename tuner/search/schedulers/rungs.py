@@ -11,7 +11,9 @@ from typing import NamedTuple
 from tuner.config.settings import EarlyTerminate
 from tuner.records import Curve, Trial
 from tuner.search.schedulers import Decision, GoOn, Pause, Stop
+from tuner.search.schedulers.dominance import DominanceRung
 from tuner.store import SweepState
+from tuner.store.violations import violations_of
 
 _MAX_RUNGS_BETWEEN_PASSES = 64
 
@@ -22,6 +24,8 @@ class Score(NamedTuple):
     loss: float
     crossed_at: float
     """The step of the trial's first value at or past that rung."""
+    point: tuple[float, ...] = ()
+    """With several objectives or a constraint on a metric, all that the trial is compared on."""
 
 
 @dataclass
@@ -52,6 +56,9 @@ class RungScheduler(ABC):
         self._objective = state.sweep.objective
         self._rungs = self.rungs()
         self._progress: dict[int, _Progress] = {}
+        self._several = bool(state.sweep.objectives[1:])
+        size = len(state.sweep.objectives) + len(state.sweep.metric_constraints)
+        self._dominance: dict[float, DominanceRung] = defaultdict(lambda: DominanceRung(size))
 
     @abstractmethod
     def rungs(self) -> Sequence[int]:
@@ -66,10 +73,15 @@ class RungScheduler(ABC):
         if progress is None or progress.curve is not trial.curve:
             for old in progress.scores if progress else ():
                 self.losses[old.rung].remove(old.loss)
+                if old.point:
+                    self._dominance[old.rung].remove(old.point)
             progress = self._progress[trial.number] = _Progress(trial.curve)
         while progress.points < len(trial.curve.steps):
             for score in self._score_next_point(progress):
                 bisect.insort(self.losses[score.rung], score.loss)
+                if further := self._further_losses(trial, progress.points - 1):
+                    score = score._replace(point=(score.loss, *further))
+                    self._dominance[score.rung].add(score.point)
                 progress.scores.append(score)
         if trial.state != "running":
             del self._progress[trial.number]
@@ -101,7 +113,22 @@ class RungScheduler(ABC):
         return progress.scores[-1] if progress and progress.scores else None
 
     def _has_place(self, score: Score) -> bool:
+        if score.point:
+            return self._dominance[score.rung].ahead_of(score.point) < self.places(score.rung)
         return bisect.bisect_left(self.losses[score.rung], score.loss) < self.places(score.rung)
+
+    def _further_losses(self, trial: Trial, index: int) -> list[float]:
+        """Return the other objectives and the violations at this point of the trial's curve.
+
+        A constraint may yet be met, so until the end it counts as one more objective.
+        """
+        sweep, curve = self._state.sweep, trial.curve
+        if not (self._several or sweep.metric_constraints):
+            return []
+        row = {name: c[index] for name, c in curve.others.items() if not math.isnan(c[index])}
+        row[self._objective.name] = curve.values[index]
+        others = [o.loss(row[o.name]) if o.name in row else math.inf for o in sweep.objectives[1:]]
+        return [*others, *(max(0, one) for one in violations_of(sweep, trial.params, row))]
 
     def _score_next_point(self, progress: _Progress) -> list[Score]:
         """Return the scores at the rungs that the curve's next point crosses."""
@@ -117,5 +144,7 @@ class RungScheduler(ABC):
         for rung in self._rungs[start:end]:
             short_by = (step - rung) / (step - last_step)
             there = loss * (1 - short_by) + last_loss * short_by
-            scores.append(Score(rung, there if self.settings.strict else min(best, there), step))
+            # The best values of several objectives need not come from one pass.
+            strict = self.settings.strict or self._several
+            scores.append(Score(rung, there if strict else min(best, there), step))
         return scores
