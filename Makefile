@@ -20,10 +20,19 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not slow_recipe'
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not slow_recipe and not slow_gpu'
 
 recipes: .venv/.installed-dev
 	$(BIN)/pytest -q tests/test_recipes.py
+
+.PHONY: gpu-check
+gpu-check: .venv/.installed
+	@$(BIN)/python -m benchmarks.gpu_check
+
+# Needs no GPU: real workers and a real torchrun, on make-believe cards.
+.PHONY: test-gpus
+test-gpus: .venv/.installed-dev
+	$(BIN)/pytest -q tests/gpus
 
 # Tests the Ray engine on both ends of pyproject.toml's bounds. No other test starts a Ray before
 # that Ray has been seen to contact nothing outside the machine.

@@ -32,10 +32,10 @@ class InlineEngine:
     def nodes(self):
         return [{"CPU": self._cpus}]
 
-    def start(self, setup, data, resources):
+    def start(self, setup, data):
         self._setup, self._data = setup, data
 
-    def add_worker(self, worker):
+    def add_worker(self, worker, request):
         executor = Executor(self._setup, files_for(self._setup, None), specs=self._specs)
         executor.context.data = self._data
         self._executors[worker] = executor

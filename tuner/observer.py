@@ -15,6 +15,9 @@ class Observer:
     def connected(self, dashboard: str | None, workers: int) -> None:
         """The engine is up."""
 
+    def placed(self, text: str) -> None:
+        """Trials get the devices that `text` names, for the reason that it gives."""
+
     def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
         """`rows` replace the history of a trial, or of a run outside the search, from `first`."""
 

@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 
 CHANNEL_VARIABLE = "TUNER_REPORTS"
 """Names the pipe that a trial reads. Unlike standard output, the program cannot redirect it."""
+
+RANK_VARIABLES = ("RANK", "LOCAL_RANK")
+"""Launchers set these in the processes that they start. Lightning's sets only the second."""
 
 BARE_NUMBER = "_metric"
 """Stands for the sweep's objective, when a number comes without a name."""
@@ -39,7 +43,7 @@ def report(metrics: Mapping[str, object] | float | None = None, /, **more: objec
 def send(source: str, **fields: object) -> None:
     """Write one line of JSON to the trial that started this program, if one did."""
     path = os.environ.get(CHANNEL_VARIABLE)
-    if not path:
+    if not path or rank():
         return
     line = json.dumps({"source": source, **fields}, default=_plain, skipkeys=True)
     try:
@@ -49,6 +53,15 @@ def send(source: str, **fields: object) -> None:
             channel.write(f"{line}\n".encode())
     except OSError:
         pass  # The trial is over.
+
+
+def rank() -> int:
+    """Return this process's rank in a distributed run, or 0. Only rank 0's reports count."""
+    distributed = sys.modules.get("torch.distributed")
+    if getattr(distributed, "is_initialized", bool)():
+        return int(distributed.get_rank())  # type: ignore[union-attr]
+    names = (os.environ.get(name, "") for name in RANK_VARIABLES)
+    return next((int(name) for name in names if name.isdecimal()), 0)
 
 
 def _plain(value: object) -> object:

@@ -5,8 +5,8 @@ import pytest
 
 import trainables
 from tuner import InputError, config
-from tuner.config.settings import Resources
-from tuner.driver.placement import SHARING_SWEEPS, Capacity, place
+from tuner.driver.placement import SHARING_SWEEPS, Capacity, Placement
+from tuner.engines.base import WorkerRequest
 from tuner.service.submissions import Home, Submission
 
 GPU_NODE = {"CPU": 16, "GPU": 2}
@@ -16,8 +16,9 @@ def placed(capacity, learner="svrg", trials=256, **keys):
     sweep = config.load(f"{learner}.yaml", {"trials": trials, "method": "random", **keys})
     spec = trainables.spec(learner)
     data = spec.data.load({"transitions": 100}) if spec.cohort_size else None
-    request, sizer = place(sweep, {(None, None): data}, trials, None, capacity)
-    return request.gpu, sizer.workers
+    placement = Placement(sweep, {(None, None): data}, trials, None, capacity)
+    request = placement.devices().request
+    return request.gpu, placement.sizer(request).workers
 
 
 def test_fractions_do_not_straddle_gpus():
@@ -45,7 +46,7 @@ def test_running_sweeps_divide_the_cpus_and_only_those_on_gpus_divide_these(tmp_
     def share(name, workers=None, **request):
         context = contextvars.copy_context()
         context.run(SHARING_SWEEPS.set, functools.partial(home.sharers, name))
-        return context.run(capacity.share, Resources(**request), workers)
+        return context.run(capacity.share, WorkerRequest(**request), workers)
 
     assert [share("a"), share("a", workers=3), share("b", cpu=8)] == [4, 3, 1]
     assert [share("c", gpu=1), share("d", gpu=1), share("c", gpu=1)] == [4, 2, 2]

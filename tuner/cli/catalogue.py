@@ -32,14 +32,17 @@ def check(
     assignments: Assignments = None,
 ) -> None:
     """Validate a sweep file and show its plan, without running it."""
+    from tuner.driver.preview import preview_devices
+
     sweep = config.load(file, parse_assignments(assignments or []))
     for warning in sweep.warnings:
         remark(f"warning: {warning}")
     drawn = _samples(sweep, samples)
     programs = (cell for cell in sweep.cells if cell.targets[0].trainable is None)
     launch = next((_launch(cell, _samples(cell, 1)[0]) for cell in programs), {})
+    devices = preview_devices(sweep)
     if form == "json":
-        plan = {"samples": drawn, "trials": sweep.budget, "sweep": sweep.source}
+        plan = {"samples": drawn, "devices": devices, "trials": sweep.budget, "sweep": sweep.source}
         say(json.dumps({**plan, **launch, "warnings": sweep.warnings}))
         return
     settings = sweep.settings
@@ -65,6 +68,7 @@ def check(
     for key in ("early_terminate", "confirm", "resources"):
         section = getattr(settings, key)
         facts[key] = section and section.model_dump(exclude_none=True)
+    facts["devices here"] = devices
     say(f"{file} is valid.\n")
     say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
     rows: list[list[Any]] = [

@@ -1,5 +1,6 @@
 """Every key of a sweep file except `parameters`, with its type and legal range."""
 
+import contextlib
 import math
 import re
 import typing
@@ -152,14 +153,15 @@ class Confirm(_Section):
 
 class Resources(_Section):
     cpu: Annotated[Number, Field(ge=0.01)] = 1
-    gpu: Annotated[Number, Field(ge=0)] = 0
+    gpu: Annotated[Number, Field(ge=0)] | Literal["auto"] = 0
 
-    @pydantic.field_validator("gpu")
+    @pydantic.field_validator("gpu", mode="wrap")
     @classmethod
-    def _whole_above_one(cls, gpu: float) -> float:
-        if gpu > 1 and not gpu.is_integer():
-            raise ValueError("must be a fraction of one GPU or a whole number of them")
-        return gpu
+    def _whole_above_one(cls, gpu: Any, check: Callable[[Any], Any]) -> Any:
+        with contextlib.suppress(pydantic.ValidationError):
+            if (gpu := check(_word(gpu))) == "auto" or gpu <= 1 or gpu.is_integer():
+                return gpu
+        raise ValueError("must be auto, a fraction of one GPU or a whole number of them")
 
 
 class Divergence(_Section):

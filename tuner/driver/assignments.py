@@ -35,21 +35,31 @@ class Assigner:
         self._wanted = 0
         """The size of the cohort that is being proposed."""
         self._alone: deque[Work] = deque()
+        self.need_a_card: deque[Work] = deque()
+        """The work that waits for a card to be cleared."""
 
     @property
     def waiting(self) -> float:
         """How many trials and runs could start now, at most."""
         limits = self._study.limits
         queued = len(self._alone) + len(self._study.queue) + len(self._proposed)
+        queued += len(self.need_a_card)
         return queued + (limits.trials_left if limits.seconds_left > 0 else 0)
 
     def requeue(self, work: Work) -> None:
-        suspect = any(run.id in self._retries.suspects for run in runs_of(work))
-        (self._alone if suspect else self._study.queue).append(work)
+        ids = {run.id for run in runs_of(work)}
+        if ids & self._retries.need_a_card:
+            self.need_a_card.append(work)
+        else:
+            (self._alone if ids & self._retries.suspects else self._study.queue).append(work)
 
     def fill_workers(self) -> bool:
         """Assign what there is. Returns True if it has broken off, and should be called again."""
         for worker in self._pool.idle:
+            if self.need_a_card and (worker.cleared or not worker.card):
+                self._assign(worker, [self.need_a_card.popleft()], new=False)
+            if worker.barred or worker.runs:
+                continue
             self._study.revive()
             queue = self._study.queue
             if self._alone:
@@ -61,7 +71,8 @@ class Assigner:
             else:
                 proposed, self._proposed = self._proposed, []
                 self._assign(worker, [*proposed], new=True)
-        return bool(self._pool.idle and (self._alone or self._study.queue))
+        free = any(not worker.barred for worker in self._pool.idle)
+        return free and bool(self._alone or self._study.queue)
 
     def _take_from(self, queue: deque[Work]) -> list[Work]:
         """Return the next cohort in the queue. Like every cohort, it belongs to one cell."""

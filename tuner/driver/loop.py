@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from tuner import usercode
 from tuner.config import Sweep
 from tuner.driver.assignments import Assigner
+from tuner.driver.card_sharing import CardSharing
 from tuner.driver.checks import SharedFileCheck
 from tuner.driver.forks import PendingForks
 from tuner.driver.notifier import Notifier
@@ -42,6 +43,7 @@ class Driver:
         files: RunFiles,
         engine: Engine,
         sizer: CellSizers,
+        sharing: CardSharing,
         allowed_workers: Callable[[], int],
         observers: Sequence[Observer],
     ) -> None:
@@ -52,7 +54,8 @@ class Driver:
         self._writer, self._files, self._engine = writer, files, engine
         self._sizer, self._allowed_workers = sizer, allowed_workers
         self._counted_at = time.monotonic()
-        self._pool = pool = WorkerPool(engine)
+        self._pool = pool = WorkerPool(engine, sharing.next_request)
+        self._sharing = sharing
         self._retention = CellRetention(state, files)
         self._retries = RetryPolicy(state)
         self._assigner = Assigner(study, pool, sizer, files, self._retention, self._retries)
@@ -71,6 +74,7 @@ class Driver:
                 return True
             if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
                 self._sizer.workers, self._counted_at = self._allowed_workers(), time.monotonic()
+            self._sharing.review(self._pool.workers.values(), len(self._assigner.need_a_card))
             self._pool.resize(self._sizer.workers, self._assigner.waiting)
             if not any(worker.host for worker in self._pool.workers.values()):
                 self.study.prepare_sampler()  # The workers are starting meanwhile.
@@ -156,12 +160,13 @@ class Driver:
         self._notifier.deliver(ended)
 
     def _on_report(self, worker: Worker, report: messages.Report) -> None:
+        self._sharing.on_report(worker, report)
         match report:
             case messages.Passes():
                 if (run := worker.runs[report.run]).state == "running":
                     self.study.record(run, report.first, report.rows, report.seconds)
             case messages.Finished():
-                self._on_finished(self._pool.release(report.run), report)
+                self._on_finished(self._pool.release(report.run), self._retries.excused(report))
             case messages.Output():
                 self._files.add_output(report.runs, report.text)
             case messages.Saved():
@@ -178,12 +183,35 @@ class Driver:
             case messages.Notice():
                 self._notifier.note(report.text)
             case messages.Ready():
-                self._pool.on_ready(worker, report.host)
+                self._pool.on_ready(worker, report)
+                if cause := report.without_cuda:
+                    self._notifier.note(f"Trials on {report.host} run on the CPU: {cause}.")
+            case messages.DeviceFault():
+                self._on_device_fault(worker, report)
             case messages.Lost():
                 self._on_lost(worker, report)
             case messages.WriteFailed():
                 with self._writer.writing():
                     raise report.error
+
+    def _on_device_fault(self, worker: Worker, fault: messages.DeviceFault) -> None:
+        worker.outdated = True
+        runs = [worker.runs[run] for run in fault.runs]
+        if fault.kind != "memory" or not worker.card or not runs:
+            return
+        sizer = self._sizer.of(self._writer.state.cell_index(runs[0]))
+        if runs[1:] and (sizer.kernel or 1) > 1:
+            sizer.kernel = max(1, min(sizer.kernel or 1, len(runs)) // 2)
+            text = (
+                f"A cohort ran out of GPU memory, so cohorts now have up to {sizer.kernel} trials."
+            )
+        elif runs[1:]:
+            return
+        else:
+            self._sharing.on_out_of_memory(worker, runs[0].id)
+            text = "A run that runs out of GPU memory goes again, with a card to itself."
+        if self._retries.on_out_of_memory(runs, worker):
+            self._notifier.note(text)
 
     def _on_saved(self, run: Run, saved: messages.Saved) -> None:
         if saved.folder:

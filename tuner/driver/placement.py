@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from tuner.config import Sweep
-from tuner.config.settings import Resources
+from tuner.driver.devices import Devices, choose_devices
 from tuner.driver.sizing import CellSizers
-from tuner.engines.base import NodeResources
+from tuner.engines.base import NodeResources, WorkerRequest
 from tuner.errors import InputError
 from tuner.worker.messages import Datasets
 
@@ -24,19 +24,24 @@ SHARING_SWEEPS: ContextVar[Callable[[bool], tuple[int, int]]] = ContextVar(
 class Capacity:
     nodes: Sequence[NodeResources]
 
-    def room_for(self, request: Resources) -> int:
+    def room_for(self, request: WorkerRequest) -> int:
         """Return how many workers that each ask for `request` fit on the machines."""
         return sum(_fit(node, request) for node in self.nodes)
 
-    def share(self, request: Resources, workers: int | None) -> int:
+    def share(self, request: WorkerRequest, workers: int | None) -> int:
         """Return how many workers this sweep may have. It can always wait for one."""
+        return self.shares(request, workers)[0]
+
+    def shares(self, request: WorkerRequest, workers: int | None) -> tuple[int, int]:
+        """Return that number, and what it would be if the cards set no limit."""
         on_cpus, on_gpus = SHARING_SWEEPS.get()(request.gpu > 0)
-        shares = [self.room_for(Resources(cpu=request.cpu)) // on_cpus, workers or MAX_WORKERS]
-        shares += [self.room_for(request) // on_gpus] if request.gpu else []
-        return max(1, min(*shares, MAX_WORKERS))
+        by_cpus = self.room_for(WorkerRequest(request.cpu)) // on_cpus
+        by_cpus = min(by_cpus, workers or MAX_WORKERS, MAX_WORKERS)
+        by_cards = self.room_for(request) // on_gpus if request.gpu else by_cpus
+        return max(1, min(by_cards, by_cpus)), max(1, by_cpus)
 
 
-def _fit(node: NodeResources, request: Resources) -> int:
+def _fit(node: NodeResources, request: WorkerRequest) -> int:
     count = math.floor(node.get("CPU", 0) / request.cpu + 1e-9)
     if not request.gpu:
         return count
@@ -46,31 +51,41 @@ def _fit(node: NodeResources, request: Resources) -> int:
     return min(count, int(shares))
 
 
-def place(
-    sweep: Sweep, data: Datasets, budget: int | None, workers: int | None, capacity: Capacity
-) -> tuple[Resources, CellSizers]:
-    """Choose what each worker asks for. Raises `InputError` if no machine can give that."""
+@dataclass(frozen=True)
+class Placement:
+    """Fits one sweep to the machines. `workers` is the user's limit."""
 
-    def kernel(cell: Sweep, device: str) -> int | None:
-        size = cell.specs[0].cohort_size
-        return min(size(data[cell.learner, t.name], device) for t in cell.tasks) if size else None
+    sweep: Sweep
+    data: Datasets
+    budget: int | None
+    workers: int | None
+    capacity: Capacity
 
-    def sizer(request: Resources) -> CellSizers:
-        kernels = [kernel(cell, "cuda" if request.gpu else "cpu") for cell in sweep.cells]
-        return CellSizers(sweep, budget, capacity.share(request, workers), kernels)
-
-    request = sweep.settings.resources
-    if request is None:
-        on_gpu = Resources(gpu=1)
-        gains = capacity.room_for(on_gpu) and all(
-            spec.gpu_from and sizer(on_gpu).largest >= spec.gpu_from for spec in sweep.specs
+    def devices(self, *, shared: bool = False) -> Devices:
+        """Choose what each worker asks for. Raises `InputError` if no machine can give that."""
+        capacity, on_gpu = self.capacity, WorkerRequest(gpu=1)
+        cards = sum(node.get("GPU", 0) for node in capacity.nodes if node.get("CPU"))
+        chosen = choose_devices(
+            self.sweep, cards, lambda: self.sizer(on_gpu).largest, shared=shared
         )
-        request = on_gpu if gains else Resources()
-    wanted = f"{request.cpu:g} CPU" + (f" and {request.gpu:g} GPU" if request.gpu else "")
-    if not capacity.room_for(request):
-        most = {k: max((n.get(k, 0) for n in capacity.nodes), default=0) for k in ("CPU", "GPU")}
-        raise InputError(
-            f"resources: each worker asks for {wanted}, which no machine of this cluster can give. "
-            f"The largest has {most['CPU']:g} CPU and {most['GPU']:g} GPU."
-        )
-    return request, sizer(request)
+        request = chosen.request
+        wanted = f"{request.cpu:g} CPU" + (f" and {request.gpu:g} GPU" if request.gpu else "")
+        if not capacity.room_for(request):
+            most = {
+                k: max((n.get(k, 0) for n in capacity.nodes), default=0) for k in ("CPU", "GPU")
+            }
+            raise InputError(
+                f"resources: each worker asks for {wanted}, which no machine of this cluster can "
+                f"give. The largest has {most['CPU']:g} CPU and {most['GPU']:g} GPU."
+            )
+        return chosen
+
+    def sizer(self, request: WorkerRequest) -> CellSizers:
+        kernels = [self._kernel(cell, request.device) for cell in self.sweep.cells]
+        workers = self.capacity.share(request, self.workers)
+        return CellSizers(self.sweep, self.budget, workers, kernels)
+
+    def _kernel(self, cell: Sweep, device: str) -> int | None:
+        if not (size := cell.specs[0].cohort_size):
+            return None
+        return min(size(self.data[cell.learner, task.name], device) for task in cell.tasks)

@@ -3,14 +3,14 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tuner.engines.base import Engine
+from tuner.engines.base import Engine, WorkerRequest
 from tuner.errors import TunerError
 from tuner.records import Run
 from tuner.version import __version__
-from tuner.worker.messages import Assign, Continue, Lost, Order, Release, Save
+from tuner.worker.messages import Assign, Card, Continue, Lost, Order, Ready, Release, Save
 
 _MAX_FAILED_STARTS = 3
 # A new worker takes seconds to start, and confirmation or a revived trial may need this one soon.
@@ -20,24 +20,37 @@ _IDLE_SECONDS = 10
 @dataclass
 class Worker:
     number: int
+    request: WorkerRequest = field(default_factory=WorkerRequest)
+    card: Card | None = None
     host: str | None = None
     """None until the worker is ready."""
     runs: dict[str, Run] = field(default_factory=dict)
     alone: bool = False
     """It was given a single trial, so that trial is to blame if it dies."""
     outdated: bool = False
-    """It loaded the user's code before that was mended, and leaves once it holds no run."""
+    """It leaves once it holds no run, as after the user's code was mended or its GPU failed."""
+    has_worked: bool = False
+    needed: bool = False
+    """Others work on the card that it has reserved, so it stays even if it is idle."""
+    barred: bool = False
+    """Its card is being cleared for one run, so it takes no other."""
+    exclusive: bool = False
+    """It is the worker that gets that run."""
+    cleared: bool = False
+    """It is exclusive, and no neighbour holds memory any more."""
     reported_at: float = field(default_factory=time.monotonic)
 
 
 class WorkerPool:
     """Orders wait here until `send_orders`, so that the log can be committed first."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(
+        self, engine: Engine, next_request: Callable[[Iterable[Worker]], WorkerRequest | None]
+    ) -> None:
         self.workers: dict[int, Worker] = {}
         self.holder: dict[str, Worker] = {}
         """The worker of each run that is assigned."""
-        self._engine = engine
+        self._engine, self._next_request = engine, next_request
         self._numbers = itertools.count()
         self._orders: dict[int, list[Order]] = defaultdict(list)
         self._failed_starts = 0
@@ -49,23 +62,24 @@ class WorkerPool:
     def resize(self, allowed: int, waiting: float) -> None:
         """Have enough workers for the `waiting` trials, but no more than are `allowed`."""
         busy = sum(bool(worker.runs) for worker in self.workers.values())
+        staying = sum(bool(one.host) and not one.outdated for one in self.workers.values())
         for worker in [one for one in self.workers.values() if one.host and not one.runs]:
             unneeded = not waiting and time.monotonic() - worker.reported_at > _IDLE_SECONDS
-            if (
-                unneeded
-                or worker.outdated
-                or sum(bool(one.host) for one in self.workers.values()) > allowed
-            ):
+            surplus = staying > allowed
+            if worker.outdated or ((unneeded or surplus) and not worker.needed):
+                staying -= not worker.outdated
                 del self.workers[worker.number]
                 self._orders.pop(worker.number, None)
                 self._engine.remove_worker(worker.number)
         while len(self.workers) < min(allowed, busy + waiting):
+            if not (request := self._next_request(self.workers.values())):
+                break
             number = next(self._numbers)
-            self.workers[number] = Worker(number)
-            self._engine.add_worker(number)
+            self.workers[number] = Worker(number, request, request.beside)
+            self._engine.add_worker(number, request)
 
-    def on_ready(self, worker: Worker, host: str) -> None:
-        worker.host, self._failed_starts = host, 0
+    def on_ready(self, worker: Worker, ready: Ready) -> None:
+        worker.host, worker.card, self._failed_starts = ready.host, ready.card, 0
 
     def on_lost(self, worker: Worker, lost: Lost) -> Sequence[Run]:
         """Forget the worker, and return its runs. Raises `TunerError` if workers cannot start."""
@@ -81,7 +95,7 @@ class WorkerPool:
 
     def assign(self, worker: Worker, runs: Sequence[Run], order: Assign, *, alone: bool) -> None:
         worker.runs, worker.alone = {run.id: run for run in runs}, alone
-        worker.reported_at = time.monotonic()
+        worker.reported_at, worker.has_worked = time.monotonic(), True
         self.holder.update(dict.fromkeys(worker.runs, worker))
         self.tell(worker, order)
 

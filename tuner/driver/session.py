@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from tuner.driver.card_sharing import CardSharing
+from tuner.driver.device_race import DeviceRace
 from tuner.driver.loop import Driver
-from tuner.driver.placement import Capacity, place
+from tuner.driver.packing import Packing
+from tuner.driver.placement import Capacity, Placement
 from tuner.engines.base import Engine
 from tuner.errors import InputError, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
@@ -77,10 +80,12 @@ def run_session(
                 engine = stack.enter_context(
                     open_engine() if open_engine else _open_engine(writer, options, note)
                 )
-            driver = _connect(writer, files, engine, inputs, observers)
-            if driver.run(
-                lambda: signalled() or writer.folder.stop_request.exists() or must_stop()
-            ):
+
+            def is_stopped() -> bool:
+                return signalled() or writer.folder.stop_request.exists() or must_stop()
+
+            driver = _connect(writer, files, engine, inputs, observers, options, is_stopped)
+            if driver.run(is_stopped):
                 finish("finished", driver.study.limits.reason)
             else:
                 driver.save_all()
@@ -103,22 +108,37 @@ def _connect(
     engine: Engine,
     inputs: SweepInputs,
     observers: Sequence[Observer],
+    options: EngineOptions,
+    must_stop: Callable[[], bool],
 ) -> Driver:
     def workers() -> int | None:
         """Return the user's limit, which a command can change."""
         return writer.state.session.workers if writer.state.session else None
 
+    def say(text: str) -> None:
+        for observer in observers:
+            observer.placed(text)
+
     sweep, budget = writer.state.sweep, writer.state.budget
-    request, sizer = place(sweep, inputs.data, budget, workers(), Capacity(engine.nodes()))
+    placement = Placement(sweep, inputs.release_data(), budget, workers(), Capacity(engine.nodes()))
+    devices = placement.devices(shared=options.address not in (None, "local"))
     setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
-    engine.start(setup, inputs.release_data(), request)
+    engine.start(setup, placement.data)
+    if devices.contested:
+        with served_meanwhile(writer, observers):
+            race = DeviceRace(sweep, engine, files, must_stop)
+            devices = race.decide(devices.request, placement.sizer)
+    request, sizer = devices.request, placement.sizer(devices.request)
+    sharing = CardSharing(request, Packing() if devices.packed else None, say)
     for observer in observers:
         observer.connected(engine.dashboard, sizer.workers)
+    say(devices.text)
 
     def allowed_workers() -> int:
-        return Capacity(engine.nodes()).share(request, workers())
+        return sharing.allowed(*Capacity(engine.nodes()).shares(request, workers()))
 
-    return Driver(writer, files, engine, sizer, allowed_workers, observers)
+    sizer.budget, sizer.workers = writer.state.budget, allowed_workers()
+    return Driver(writer, files, engine, sizer, sharing, allowed_workers, observers)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tuner import cards
 from tuner.config import Params, Sweep
 from tuner.config.space import Dimension
 from tuner.environment import threads_capped
@@ -53,8 +54,7 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
         stack.callback(_tidy_up, root, trial)
         stack.enter_context(threads_capped(resources.cpu if resources else 1))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        device = "cuda" if _uses_gpu(sweep) else "cpu"
-        executor = Executor(setup, SharedFiles(root, "."), device, specs=sweep.specs)
+        executor = Executor(setup, SharedFiles(root, "."), _device(sweep, note), specs=sweep.specs)
         stack.callback(executor.close)
         executor.context.data = inputs.data
         orders = [
@@ -95,10 +95,13 @@ def _tidy_up(root: Path, trial: Trial) -> None:
             empty.rmdir()
 
 
-def _uses_gpu(sweep: Sweep) -> bool:
+def _device(sweep: Sweep, note: Callable[[str], None]) -> str:
     resources = sweep.settings.resources
-    if not (resources.gpu if resources else sweep.specs[0].gpu_from == 1):
-        return False
-    import torch
-
-    return torch.cuda.is_available()
+    asked = bool(resources and resources.gpu)
+    if not (asked or (not resources and sweep.specs[0].gpu_from == 1)):
+        return "cpu"
+    if not (asked or cards.usable_cards()):
+        return "cpu"
+    if cause := cards.why_torch_cannot_use_cuda():
+        note(f"The trial runs on the CPU: {cause}.")
+    return "cpu" if cause else "cuda"

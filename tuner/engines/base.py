@@ -1,16 +1,32 @@
 """What the driver needs of an engine: processes that run `WorkerLoop`, and messages both ways."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tuner.config.settings import Resources
-from tuner.worker.messages import Order, Report, WorkerSetup
+from tuner.worker.messages import Card, Order, Report, WorkerSetup
 
 NodeResources = Mapping[str, float]
 """What one machine offers, under the names `CPU` and `GPU`."""
 
 EXIT_SECONDS = 5
 """How long a worker has to end its runs' processes, once it is told to shut down."""
+
+
+@dataclass(frozen=True)
+class WorkerRequest:
+    """What a worker is given. It sees no card but those that the last three fields grant."""
+
+    cpu: float = 1
+    gpu: float = 0
+    beside: Card | None = None
+    """It uses this card, which another worker of the sweep has reserved."""
+    sees_card: bool = False
+    """It sees one of its machine's cards, which is not reserved for it."""
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu or self.beside else "cpu"
 
 
 class Engine(Protocol):
@@ -21,11 +37,11 @@ class Engine(Protocol):
     def nodes(self) -> Sequence[NodeResources]:
         """Return the machines that are alive now."""
 
-    def start(self, setup: WorkerSetup, data: Any, resources: Resources) -> None:
+    def start(self, setup: WorkerSetup, data: Any) -> None:
         """Say what every worker gets. This is called once, before the first is added."""
 
-    def add_worker(self, worker: int) -> None:
-        """Start a worker, without waiting for it. It reports `Ready`, or else `Lost`."""
+    def add_worker(self, worker: int, request: WorkerRequest) -> None:
+        """Start a worker once there is room for it. It reports `Ready`, or else `Lost`."""
 
     def remove_worker(self, worker: int) -> None:
         """Shut an idle worker down. Nothing more is reported of it."""

@@ -61,6 +61,9 @@ class _Progress(Observer):
         self._counts = Counter[str](t.state for t in self._state.trials if t.state != "running")
         self._say(text)
 
+    def placed(self, text: str) -> None:
+        self._say(text)
+
     def note(self, message: str) -> None:
         self._say(f"warning: {message}")
 

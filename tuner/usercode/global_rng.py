@@ -33,8 +33,14 @@ def _get_torch(torch: Any) -> Any:
 
 def _set_torch(torch: Any, state: Any) -> None:
     torch.set_rng_state(state[0])
-    if state[1] and torch.cuda.is_available():
-        torch.cuda.set_rng_state_all(state[1])
+    if not torch.backends.cuda.is_built():
+        return
+    if not state[1]:
+        # CUDA had not started when this was saved, and another learner has seeded it since.
+        torch.cuda.manual_seed_all(torch.initial_seed())
+    elif torch.cuda.is_available():
+        torch.cuda.init()  # Until then calls are queued, and a queued seed is applied last.
+        torch.cuda.set_rng_state_all(state[1][: torch.cuda.device_count()])
 
 
 _LIBRARIES = {

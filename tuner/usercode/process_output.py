@@ -8,11 +8,14 @@ import signal
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 MAX_LINE = 1 << 20
 _LAST_LINES = 20
 _EXCEPTION = re.compile(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)(:|$)")
+_LAUNCHERS_ERROR = "ChildFailedError"
+_LOST_PEER = re.compile(r"by peer|NCCL")
 
 
 class Pipe:
@@ -50,6 +53,7 @@ class ProcessOutput:
         self._err = Pipe(cleanup.enter_context(process.stderr).fileno())
         self._last_output: deque[str] = deque(maxlen=_LAST_LINES)
         self._last_errors: deque[str] = deque(maxlen=_LAST_LINES)
+        self._exceptions: deque[str] = deque(maxlen=_LAST_LINES)
 
     def wait(self, seconds: float, *others: int) -> list[int]:
         """Wait for output, or for one of the descriptors `others`. Return those that are ready."""
@@ -67,6 +71,7 @@ class ProcessOutput:
         sys.stderr.write(errors)
         self._last_output.extend(filter(str.strip, printed))
         self._last_errors.extend(filter(str.strip, error_lines))
+        self._exceptions.extend(line[:500] for line in error_lines if _EXCEPTION.match(line))
         return printed, error_lines
 
     def why_failed(self, subject: str, code: int) -> str:
@@ -79,5 +84,15 @@ class ProcessOutput:
             return f"{subject} {how}"
         # Hydra, launchers and exit handlers print more after a traceback.
         error = next(filter(_EXCEPTION.match, reversed(lines)), lines[-1])
+        if any(_LAUNCHERS_ERROR in line for line in self._exceptions):
+            error = _first_ranks_error(self._exceptions) or error
         context = ["Its last lines:", *lines] if len(lines) > 1 else []
         return "\n".join([f"{subject} {how}: {error.strip()}", *context])
+
+
+def _first_ranks_error(exceptions: Iterable[str]) -> str | None:
+    """`torchrun` names no cause. When one rank fails, the others then fail to reach it."""
+    errors = [line for line in exceptions if _LAUNCHERS_ERROR not in line]
+    ranked = [line for line in errors if line.startswith("[rank")]
+    causes = [line for line in ranked if not _LOST_PEER.search(line)] or ranked
+    return causes[0] if causes else errors[-1] if errors else None

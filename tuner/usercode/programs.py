@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 import tempfile
 import time
@@ -29,6 +30,13 @@ _LULL_SECONDS = 0.25
 _LULL_PATIENCE = 4
 _LOOK_SECONDS = 0.5
 """How often to look at event files, and how long a step's last scalars are waited for."""
+
+
+def _rendezvous_variables() -> dict[str, str]:
+    """Give `torchrun` and its ranks a free port, so that two runs do not meet on the default."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(probe.getsockname()[1]))
 
 
 class ProgramLearner(Learner, lifecycle.HostedCode):
@@ -110,6 +118,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             self._target, self.seed, self.data, params_file, channel, self._run_folder
         )
         variables[file_writes.LIST_VARIABLE] = str(self._written_list)
+        variables |= _rendezvous_variables()
         started = time.time()
         try:
             self._group = ProcessGroup(arguments, self._folder, {**os.environ, **variables})

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 from trainables import Diverged, Failed, SettingError, Spec
-from tuner import usercode
+from tuner import cards, usercode
 from tuner.metrics.tracker import Outcome
 from tuner.worker import messages
 from tuner.worker.active_run import ActiveRun
@@ -55,6 +55,7 @@ class Executor:
         self._live: list[CohortRunner] = []
         self._has_requests = False
         self._time_up_at = math.inf
+        self._has_device_fault = False
         self._warnings = _WarningHandler(self.context)
         logging.getLogger("trainables").addHandler(self._warnings)
 
@@ -113,10 +114,11 @@ class Executor:
             self._follow_requests()
         elif self._live:
             for runner in self._live:
-                if runner.may_step:
+                if runner.may_step and not self._has_device_fault:
                     self._guard(runner, runner.step)
         elif self._waiting:
             self._begin(*self._waiting.popleft())
+        self._give_up_a_faulty_device()
         self._live = [runner for runner in self._live if runner.runs]
         reports, self.context.reports = self.context.reports, []
         for report in reports:
@@ -171,7 +173,7 @@ class Executor:
             cohorts[run.order.seed, run.checkpoint and len(run.order.history)].append(run)
         self._live = [CohortRunner(self.context, spec, members) for members in cohorts.values()]
         for runner in self._live:
-            if runner.runs:
+            if runner.runs and not self._has_device_fault:
                 self._guard(runner, runner.begin)
         self._has_requests |= any(run.save_requested for run in runs)
 
@@ -181,6 +183,24 @@ class Executor:
         for _, runs in self._waiting:
             self._hand_back([run for run in runs if run.request], None)
             runs[:] = [run for run in runs if not run.request]
+
+    def _give_up_a_faulty_device(self) -> None:
+        """Hand back all other runs, which would fail through no fault of their own."""
+        reports = self.context.reports
+        ended = any(isinstance(report, Finished) for report in reports)
+        if ended and not self._has_device_fault and cards.is_context_broken():
+            self._on_device_fault("context", ())
+        if not self._has_device_fault:
+            return
+        self._has_device_fault = False
+        for runner in self._live:
+            self._release(runner, {run: Finished(run.id) for run in runner.runs})
+        while self._waiting:
+            self._hand_back(self._waiting.popleft()[1], None)
+
+    def _on_device_fault(self, kind: cards.Fault, runs: Iterable[ActiveRun]) -> None:
+        self._has_device_fault = True
+        self.context.reports.append(messages.DeviceFault(kind, [run.id for run in runs]))
 
     def _hand_back(self, runs: Iterable[ActiveRun], why: Literal["timeout"] | None) -> None:
         self.context.reports += [Finished(run.id, handed_back=why) for run in runs]
@@ -195,6 +215,8 @@ class Executor:
             self.context.reports.append(messages.WriteFailed(error.error))
             self._release(runner, {run: Finished(run.id) for run in runner.runs})
         except (Exception, SystemExit, TimedOut) as error:
+            if fault := cards.fault_in(str(error)):
+                self._on_device_fault(fault, runner.runs)
             if runner.runs[1:]:
                 # There is no telling whose fault it was, so each trial goes again by itself.
                 for one in self._live:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import queue
 import signal
 import socket
@@ -10,7 +11,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from tuner import cards, usercode
 from tuner.environment import threads_capped
+from tuner.report_line import RANK_VARIABLES
 from tuner.usercode.lifecycle import INTERRUPT_SIGNAL
 from tuner.worker import messages
 from tuner.worker.executor import Abandoned, Executor
@@ -66,8 +69,15 @@ class Outbox:
 class WorkerLoop:
     """Runs in a process's main thread, since a signal is what interrupts a learner."""
 
-    def __init__(self, channel: Channel, setup: WorkerSetup, device: str) -> None:
-        self._channel, self._setup = channel, setup
+    def __init__(
+        self, channel: Channel, setup: WorkerSetup, device: str, card: messages.Card | None = None
+    ) -> None:
+        """The process sees `card`, and no other."""
+        os.environ[cards.VISIBLE] = card.name if card else ""
+        for name in RANK_VARIABLES:  # The sweep's own rank would mute all of its trials.
+            os.environ.pop(name, None)
+        self._channel, self._setup, self._card = channel, setup, card
+        self._peak_memory = -1
         self._outbox = Outbox(channel)
         self._answers: queue.SimpleQueue[messages.Answer | None] = queue.SimpleQueue()
         self._executor = Executor(setup, files_for(setup, self._ask), device, disposable=True)
@@ -81,12 +91,15 @@ class WorkerLoop:
         batched = not any(target.resumable for target in self._setup.targets)
         with threads_capped(cpus), contextlib.closing(executor):
             signal.signal(INTERRUPT_SIGNAL, self._interrupt)
+            self._watch_memory()
             for work in (self._receive, self._tick):
                 threading.Thread(target=work, daemon=True).start()
             executor.import_code()  # Data can be unpickled only after the module of its class.
             executor.context.data = load_data()
+            without_cuda = self._check_cuda()
             gc.freeze()  # Otherwise each full collection walks through all that libraries hold.
-            self._channel.send([messages.Ready(socket.gethostname())])
+            outbox.add([messages.Ready(socket.gethostname(), self._card, without_cuda)])
+            outbox.flush()
             while not self._shutdown.is_set():
                 if executor.can_advance:
                     outbox.add(executor.advance())
@@ -113,7 +126,25 @@ class WorkerLoop:
         while True:
             time.sleep(BATCH_SECONDS)
             self._signal_if_abandoned()
+            self._watch_memory()
             self._outbox.flush(only_if_due=True)
+
+    def _check_cuda(self) -> str | None:
+        """Built-ins need PyTorch, so they take the CPU if it cannot use the card. Returns why."""
+        context = self._executor.context
+        if context.device == "cpu" or not all(map(usercode.is_built_in, self._setup.targets)):
+            return None
+        if problem := cards.why_torch_cannot_use_cuda():
+            context.device = "cpu"
+        return problem
+
+    def _watch_memory(self) -> None:
+        """Report the card's memory before the worker uses any, and then each new peak."""
+        if not (self._card and self._setup.watches_memory):
+            return
+        if (memory := cards.memory_of(self._card.name)) and memory[0] > self._peak_memory:
+            self._peak_memory = memory[0]
+            self._outbox.add([messages.CardMemory(self._card, *memory)])
 
     def _signal_if_abandoned(self) -> None:
         if self._executor.should_interrupt:

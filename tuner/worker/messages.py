@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from tuner.cards import Fault
 from tuner.config import Params, Sweep
 from tuner.metrics.tracker import Outcome, TrackingRules
 from tuner.records import Row
@@ -38,6 +39,8 @@ class WorkerSetup:
     """The sweep's folder, as the driver sees it."""
     staging: str
     """The folder inside it for files on their way to the driver. Its name is used only once."""
+    watches_memory: bool = False
+    """The worker reports how much of its card's memory is in use."""
 
     @classmethod
     def of(cls, sweep: Sweep, folder: Path, staging: str, *, saves: bool = True) -> "WorkerSetup":
@@ -54,6 +57,7 @@ class WorkerSetup:
             settings.keep_checkpoints,
             folder,
             staging,
+            bool(settings.resources and settings.resources.gpu == "auto"),
         )
 
     def target(self, learner: str | None) -> Target:
@@ -136,8 +140,36 @@ Order = Assign | Continue | Save | Release | Answer | Shutdown
 
 
 @dataclass(frozen=True)
+class Card:
+    machine: str
+    """The engine's own name for the machine."""
+    name: str
+    """As CUDA_VISIBLE_DEVICES takes it. A worker with several cards has them all in here."""
+
+
+@dataclass(frozen=True)
 class Ready:
     host: str
+    card: Card | None = None
+    without_cuda: str | None = None
+    """Why the worker runs its learners on the CPU, although it was given a GPU."""
+
+
+@dataclass(frozen=True)
+class CardMemory:
+    """The bytes that all processes use on the worker's card, and those that it has."""
+
+    card: Card
+    used: int
+    total: int
+
+
+@dataclass(frozen=True)
+class DeviceFault:
+    """These runs met a GPU error, and the worker must be replaced. Their `Finished` follow."""
+
+    kind: Fault
+    runs: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -237,6 +269,8 @@ class FileRequest:
 Report = (
     Ready
     | Lost
+    | CardMemory
+    | DeviceFault
     | Passes
     | PassesLost
     | Unaligned

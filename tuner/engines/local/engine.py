@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, TextIO
 
-from tuner.config.settings import Resources
-from tuner.engines.base import EXIT_SECONDS, NodeResources
+from tuner.cards import usable_cards
+from tuner.engines.base import EXIT_SECONDS, NodeResources, WorkerRequest
 from tuner.engines.local import machine, shared_file
 from tuner.errors import TunerError
-from tuner.worker.messages import Lost, Order, Report, Shutdown, WorkerSetup
+from tuner.worker.messages import Card, Lost, Order, Report, Shutdown, WorkerSetup
 
 
 @dataclass
@@ -27,6 +27,7 @@ class _Process:
     child: "subprocess.Popen[bytes]"
     connection: Connection
     gpus: Sequence[str]
+    """The cards that it was placed on, without one that it uses beside another worker."""
 
 
 class LocalEngine:
@@ -35,10 +36,7 @@ class LocalEngine:
     def __init__(self, log: TextIO, *, asked_for_gpus: bool) -> None:
         """`log` takes what native code in the workers prints."""
         self._log = log
-        self._cpus, self._gpus = (
-            machine.usable_cpus(),
-            machine.usable_gpus(asked_for=asked_for_gpus),
-        )
+        self._cpus, self._gpus = machine.usable_cpus(), usable_cards(asked_for=asked_for_gpus)
         self._processes: dict[int, _Process] = {}
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -53,20 +51,20 @@ class LocalEngine:
     def nodes(self) -> Sequence[NodeResources]:
         return [{"CPU": self._cpus, "GPU": len(self._gpus)}]
 
-    def start(self, setup: WorkerSetup, data: Any, resources: Resources) -> None:
-        self._resources = resources
+    def start(self, setup: WorkerSetup, data: Any) -> None:
         try:
-            locations = [shared_file.write(value, self._shared) for value in (setup, data)]
+            self._locations = [shared_file.write(value, self._shared) for value in (setup, data)]
         except OSError as error:
             raise TunerError(
                 f"Cannot share the data with the workers through {tempfile.gettempdir()}: "
                 f"{error.strerror}. Set TMPDIR to a folder with room."
             ) from None
-        self._greeting = (*locations, resources.cpu, "cuda" if resources.gpu else "cpu")
 
-    def add_worker(self, worker: int) -> None:
+    def add_worker(self, worker: int, request: WorkerRequest) -> None:
         used = Counter(gpu for process in self._processes.values() for gpu in process.gpus)
-        gpus = sorted(self._gpus, key=lambda gpu: used[gpu])[: math.ceil(self._resources.gpu)]
+        count = math.ceil(request.gpu) or int(request.sees_card)
+        gpus = sorted(self._gpus, key=lambda gpu: used[gpu])[:count]
+        card = Card(socket.gethostname(), ",".join(gpus)) if gpus else request.beside
         ours, theirs = socket.socketpair()
         descriptors = [theirs.fileno(), self._shared.fileno()]
         module = "tuner.engines.local.worker_process"
@@ -74,14 +72,13 @@ class LocalEngine:
             child = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, *map(str, descriptors)],
                 pass_fds=descriptors,
-                env={**os.environ, **({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
                 start_new_session=True,  # Ctrl-C is for the driver, which lets the runs save first.
             )
         self._processes[worker] = _Process(child, Connection(ours.detach()), gpus)
-        self._send(worker, self._greeting)
+        self._send(worker, (*self._locations, request.cpu, request.device, card))
 
     def remove_worker(self, worker: int) -> None:
         self._end([worker])

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from tuner.cards import confining_variables
 from tuner.engines.ray.processes import ProcessGroup, temporary_folder
 from tuner.environment import environment
 
@@ -49,7 +50,7 @@ def safe_settings(variables: Mapping[str, str]) -> Iterator[None]:
 
     mode = {"RAY_AUTH_MODE": "token" if uses_token() else "disabled"}
     with (
-        _ray_environment({**_SAFE_ENVIRONMENT, **mode, **variables}),
+        _ray_environment({**_SAFE_ENVIRONMENT, **mode, **confining_variables(), **variables}),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
         yield

@@ -11,8 +11,7 @@ from ray import tune
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tuner.config.settings import Resources
-from tuner.engines.base import EXIT_SECONDS, NodeResources
+from tuner.engines.base import EXIT_SECONDS, NodeResources, WorkerRequest
 from tuner.engines.ray.cluster import node_resources
 from tuner.engines.ray.mailbox import Mailbox
 from tuner.engines.ray.trainable import WorkerArguments, WorkerTrainable
@@ -54,14 +53,10 @@ class RayEngine:
     def nodes(self) -> Sequence[NodeResources]:
         return node_resources()
 
-    def start(self, setup: WorkerSetup, data: Any, resources: Resources) -> None:
-        request = tune.PlacementGroupFactory([{"CPU": resources.cpu, "GPU": resources.gpu}])
-        named = type(
-            re.sub(r"\W", "_", self._title)[:60],
-            (WorkerTrainable,),
-            {"sweep_name": setup.name, "default_resource_request": classmethod(lambda *_: request)},
-        )
-        given = WorkerArguments(setup, ray.put(data), self._upload, self._mailbox, resources.cpu)
+    def start(self, setup: WorkerSetup, data: Any) -> None:
+        title = re.sub(r"\W", "_", self._title)[:60]
+        named = type(title, (WorkerTrainable,), {"sweep_name": setup.name})
+        given = WorkerArguments(setup, ray.put(data), self._upload, self._mailbox)
         trainable = tune.with_parameters(named, version=__version__, arguments=given)
         trainable.__qualname__ = named.__name__  # `with_parameters` has made a class of its own.
         self._cleanup.enter_context(environment(TUNE_ENVIRONMENT))
@@ -69,9 +64,9 @@ class RayEngine:
         self._experiment.start()
         self._cleanup.callback(self._shut_down)
 
-    def add_worker(self, worker: int) -> None:
+    def add_worker(self, worker: int, request: WorkerRequest) -> None:
         self._workers.add(worker)
-        self._experiment.requested.put(worker)
+        self._experiment.requested.put({"worker": worker, "request": request})
 
     def remove_worker(self, worker: int) -> None:
         self.send({worker: [Shutdown()]})

@@ -13,13 +13,14 @@ import ray
 from ray import tune
 from ray.exceptions import RayError
 
-from tuner.engines.base import EXIT_SECONDS
+from tuner.cards import usable_cards
+from tuner.engines.base import EXIT_SECONDS, WorkerRequest
 from tuner.engines.ray.worker_log import WorkerLog
 from tuner.errors import TunerError
 from tuner.inputs.code_upload import CodeUpload, PathMapper
 from tuner.version import __version__
 from tuner.worker.loop import WorkerLoop
-from tuner.worker.messages import Order, Report, Shutdown, WorkerSetup
+from tuner.worker.messages import Card, Order, Report, Shutdown, WorkerSetup
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,6 @@ class WorkerArguments:
     """A reference into the object store."""
     upload: CodeUpload | None
     mailbox: Any
-    cpus: float
 
 
 class _MailboxChannel:
@@ -59,6 +59,13 @@ class _MailboxChannel:
 class WorkerTrainable(tune.Trainable):
     sweep_name = ""
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        request: WorkerRequest = config["request"]
+        node = [{"ray.io/node-id": request.beside.machine}] if request.beside else None
+        bundles = [{"CPU": request.cpu, "GPU": request.gpu}]
+        return tune.PlacementGroupFactory(bundles, bundle_label_selector=node)
+
     def __repr__(self) -> str:
         return f"sweep {self.sweep_name}"
 
@@ -75,6 +82,14 @@ class WorkerTrainable(tune.Trainable):
         setup = given.setup.with_targets([paths.target(one) for one in given.setup.targets])
         log = WorkerLog(setup.rules.objectives[0].name)
         channel = _MailboxChannel(given.mailbox, self.config["worker"], log)
-        loop = WorkerLoop(channel, setup, "cuda" if ray.get_gpu_ids() else "cpu")
-        loop.run(lambda: paths.moved(ray.get(given.data)), given.cpus)
+        request: WorkerRequest = self.config["request"]
+        loop = WorkerLoop(channel, setup, request.device, self._card(request))
+        loop.run(lambda: paths.moved(ray.get(given.data)), request.cpu)
         return {"done": True}
+
+    def _card(self, request: WorkerRequest) -> Card | None:
+        names = [str(name) for name in ray.get_gpu_ids()]
+        if request.sees_card and (here := usable_cards()):
+            names = [here[self.config["worker"] % len(here)]]
+        node = ray.get_runtime_context().get_node_id()
+        return Card(node, ",".join(names)) if names else request.beside

@@ -32,8 +32,8 @@ class TuneExperiment(threading.Thread):
 
     def __init__(self, trainable: Any, on_lost: Callable[[int, Lost], None]) -> None:
         super().__init__(name="tune", daemon=True)
-        self.requested: queue.SimpleQueue[int] = queue.SimpleQueue()
-        """The numbers of the workers that have no Tune trial yet."""
+        self.requested: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        """The configs of the workers that have no Tune trial yet."""
         self.closing = threading.Event()
         self.error: Exception | None = None
         self.on_lost = on_lost
@@ -75,9 +75,9 @@ class _Hook:
 
 
 class _RequestedWorkers(_Hook, Searcher):
-    def suggest(self, trial_id: str) -> dict[str, int] | None:
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
         requested = self.experiment.requested
-        return None if requested.empty() else {"worker": requested.get()}
+        return None if requested.empty() else requested.get()
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass

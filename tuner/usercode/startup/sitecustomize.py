@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from functools import partial
+from functools import partial, wraps
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
@@ -45,6 +45,25 @@ def _send_csv_row(row: object, step: int | None) -> None:
     _send("csv logger", metrics=row, step=step)
 
 
+def _mute_other_ranks() -> None:
+    """What they print joins standard error, which is logged but not read for metrics."""
+    line = _ours("report_line")
+    if line.rank() and os.environ.pop(line.CHANNEL_VARIABLE, None):
+        os.dup2(2, 1)
+
+
+def _watch_process_groups(c10d: ModuleType) -> None:
+    """A process from `torch.multiprocessing.spawn` learns its rank only as it joins the group."""
+    join = c10d.init_process_group
+
+    @wraps(join)
+    def join_and_mute(*args: object, **options: object) -> None:
+        join(*args, **options)
+        _mute_other_ranks()
+
+    vars(c10d)["init_process_group"] = join_and_mute
+
+
 def _run_the_shadowed_one() -> None:
     spec = PathFinder.find_spec("sitecustomize", sys.path)
     if spec is not None and spec.loader is not None:
@@ -57,6 +76,8 @@ if __name__ == "sitecustomize":
     _after_import = _ours("import_hooks").after_import
     _after_import("tuner", lambda module: _send("tuner"))
     _after_import("wandb", _hear_wandb)
+    _mute_other_ranks()
+    _after_import("torch.distributed.distributed_c10d", _watch_process_groups)
     _hooks = _ours("logger_hooks")
     for _name in _hooks.TENSORBOARD_WRITERS:
         _after_import(_name, partial(_hooks.watch_tensorboard, _send_event))
