@@ -1,6 +1,6 @@
 """The manual's sweep files, commands and programs, run with small budgets.
 
-tests/service runs those that need a server.
+tests/service runs those that need a server, and tests/moving_in those of its page.
 """
 
 import re
@@ -37,7 +37,7 @@ def commands():
 
 
 @pytest.mark.parametrize(
-    "block", [b for b in blocks("yaml") if "trainable:" in b], ids=lambda b: b[:24]
+    "block", [b for b in blocks("yaml") if "trainable:" in b and b[0] != "#"], ids=lambda b: b[:24]
 )
 def test_sweep_files_run(block, inline, tmp_path):
     (tmp_path / "train.py").write_text(blocks("python", PAGES[:1])[0])

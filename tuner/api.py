@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuner import config, store
+from tuner.config.methods import import_path
 from tuner.errors import InputError, Interrupted, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
@@ -50,6 +51,7 @@ def sweep(
     options, display = EngineOptions(engine, workers, address, dashboard), choose_progress(progress)
     plan = planned(source, {**(overrides or {}), **keys}, display)
     inputs = SweepInputs.for_workers(plan, display.note)
+    _ = inputs.earlier_trials  # A source that cannot be read must leave no folder behind.
     origin = provenance.collect(plan, inputs.data_paths)
     folder = store.Folder.create(plan.name, None if out is None else Path(out))
     with store.Writer(folder, new=(plan, origin)) as writer:
@@ -66,10 +68,12 @@ def resume(
     dashboard: bool = True,
     progress: bool = True,
     trainable: Callable[..., Any] | Mapping[str, Any] | None = None,
+    method: object = None,
+    early_terminate: object = None,
 ) -> Result:
-    """Finish a sweep, or extend it to `trials` in all. Give a notebook's function again.
+    """Finish a sweep, or extend it to `trials` in all. `workers` and `engine` default to the last.
 
-    `workers` and `engine` default to those of its last session.
+    Give again what was given from Python: a notebook's function, a sampler or a pruner.
     """
     from tuner.driver.session import EngineOptions
     from tuner.inputs import provenance
@@ -88,7 +92,8 @@ def resume(
         state.running = False  # The lock is our own.
         if trials is None and state.status == "finished":
             return conclude(writer)
-        source = {**state.sweep.source, **({"trainable": trainable} if trainable else {})}
+        again = {"trainable": trainable, "method": method, "early_terminate": early_terminate}
+        source = {**state.sweep.source, **{key: one for key, one in again.items() if one}}
         if not source.keys() & {"trainable", "program", "command"}:
             raise InputError(
                 f"{state.folder} was written by a tuner.Study, so only your own loop can train "
@@ -97,6 +102,11 @@ def resume(
         plan = config.load(source, name=f"{state.folder}/sweep.yaml")
         if plan.labels != state.sweep.labels:
             raise InputError(f"trainable: give it as before, with the labels {state.sweep.labels}.")
+        for key in ("method", "early_terminate"):
+            if again[key] and import_path(again[key]) != import_path(state.sweep.source.get(key)):
+                raise InputError(
+                    f"{key}: a resume cannot change it. Give it only as it was before."
+                )
         inputs = SweepInputs.for_workers(plan, display.note)
         for warning in provenance.check_unchanged(state.provenance, plan, inputs.data_paths):
             display.note(warning)

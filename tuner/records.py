@@ -83,6 +83,8 @@ class Curve:
 
     It is NaN until there is one.
     """
+    source_steps: "array[float]" = field(default_factory=lambda: array("d"))
+    """The `SOURCE_STEP` of each point that has one."""
 
 
 @dataclass
@@ -99,6 +101,12 @@ class Trial(Record):
     """For a fork, the `trial` whose state it started from, and that trial's `step` at the time."""
     path: Path | None = field(default=None, repr=False, compare=False)
     """The folder with the files that its first run wrote, if any are kept."""
+    user_attrs: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What an Optuna objective gave to `set_user_attr`, on the first seed."""
+
+    def record(self, *, history: bool = False) -> dict[str, Any]:
+        attributes = {"user_attrs": self.user_attrs} if self.user_attrs else {}
+        return super().record(history=history) | attributes
 
     @property
     def id(self) -> str:
@@ -109,6 +117,18 @@ class Trial(Record):
         """The tasks on which all its runs are complete."""
         lacking = {run.task for run in self.runs if run.state != "complete"}
         return {run.task for run in self.runs} - lacking
+
+
+@dataclass(frozen=True)
+class ImportedTrial:
+    """A trial of an earlier search. It teaches the sampler, and is no trial of this sweep."""
+
+    params: dict[str, Any]
+    """A configuration of the space that the sweep began with."""
+    values: list[float]
+    """Its final value for each objective. All are finite."""
+    source: str
+    """Names its search. Values compare only within one search, which may have had another task."""
 
 
 def run_id(number: int, phase: Phase, seed: int, *, first_seed: bool = True, task: int = 0) -> str:

@@ -19,6 +19,7 @@ from tuner.config.data import located
 from tuner.config.overrides import parse_assignments
 from tuner.config.space import Dimension
 from tuner.errors import InputError
+from tuner.inputs.earlier import read_earlier_trials
 from tuner.reporting import summary, tables
 from tuner.usercode.commands import Command
 from tuner.usercode.environment import program_variables
@@ -37,6 +38,8 @@ def check(
     sweep = config.load(file, parse_assignments(assignments or []))
     for warning in sweep.warnings:
         remark(f"warning: {warning}")
+    for line in summary.imported(read_earlier_trials(sweep)):
+        remark(line)
     drawn = _samples(sweep, samples)
     programs = (cell for cell in sweep.cells if cell.targets[0].trainable is None)
     launch = next((_launch(cell, _samples(cell, 1)[0]) for cell in programs), {})

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuner.config.document import canonical
 from tuner.config.domains import Choices, Derived, Domain, Interval, Range
-from tuner.config.space import Flat, Params, Space
+from tuner.config.space import Dimension, Flat, Params, Space
 
 
 def holds(domain: Domain, value: Any) -> bool:
@@ -44,15 +44,25 @@ def within(space: Space, params: Params, defaults: Flat) -> Params | None:
 
 
 def covering(old: Space, new: Space) -> Space:
-    """Return a space with the dimensions of `new`, which also holds the values of `old`."""
+    """Return a space with the dimensions of both, which holds the values of both."""
     before = {dimension.name: dimension.domain for dimension in old.dimensions}
     return Space(
         [
             dataclasses.replace(d, domain=_union(before.get(d.name, d.domain), d.domain))
             for d in new.dimensions
-        ],
+        ]
+        + [d for d in old.dimensions if all(d.name != other.name for other in new.dimensions)],
         new.constraints,
     )
+
+
+def revealed(space: Space, name: str, domain: Domain) -> Space:
+    """Return `space`, with room for a range that an Optuna objective has asked for."""
+    domains = {dimension.name: dimension.domain for dimension in space.dimensions}
+    if domains.get(name) == domain:
+        return space
+    domains[name] = _union(domains.get(name, domain), domain)
+    return Space([Dimension(name, (name,), domain) for name, domain in domains.items()])
 
 
 def including(space: Space, params: Params) -> Space:

@@ -13,7 +13,9 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
+from trainables import SettingError
 from tuner.errors import InputError
+from tuner.usercode import foreign_spaces
 
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 32
@@ -217,11 +219,14 @@ class _Builder:
 
 
 def from_python(content: Any, name: str) -> Document:
-    """A dict from Python, as the plain values that a file would give. Functions are kept."""
+    """A dict from Python, as the plain values that a file would give. Code is kept."""
 
     def plain(value: Any, key: Key) -> Any:
         if len(key) > MAX_DEPTH:
             raise document.error(key[:2], f"values may be nested at most {MAX_DEPTH} deep.")
+        if key in (("method",), ("early_terminate",)) and not isinstance(value, dict):
+            return value
+        value = _in_our_terms(document, value, key)
         value = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(value, dict):
             return {str(k): plain(item, (*key, str(k))) for k, item in value.items()}
@@ -236,7 +241,20 @@ def from_python(content: Any, name: str) -> Document:
 
     document = Document(name)
     document.content = plain(content, ())
+    if foreign_spaces.has_tune_grid(content.get("parameters")) and content.get("method") != "grid":
+        document.warn(("parameters",), "grid_search is a choice here. `method: grid` tries each.")
     return document
+
+
+def _in_our_terms(document: Document, value: Any, key: Key) -> Any:
+    try:
+        if key[-1:] == ("parameters",) and isinstance(value, dict):
+            return foreign_spaces.translated_group(value)
+        return foreign_spaces.translated(value) if foreign_spaces.is_foreign(value) else value
+    except SettingError as error:
+        raise document.error((*key, error.key) if error.key else key, error.problem) from None
+    except RecursionError:
+        raise document.error(key, f"values may be nested at most {MAX_DEPTH} deep.") from None
 
 
 def canonical(value: Any) -> str:

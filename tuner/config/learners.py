@@ -40,7 +40,10 @@ def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Targ
     objectives = settings.metrics or ([settings.metric] if settings.metric else [])
     tasks = [[task.data, task.parameters] for task in (settings.tasks or {}).values()]
     parameters = [entry.get("parameters") for entry in entries_of(settings.trainable).values()]
-    modules = modules_named([settings.parameters, settings.data, tasks, parameters], folder)
+    plugins = [settings.method, settings.early_terminate and settings.early_terminate.type]
+    modules = modules_named(
+        [settings.parameters, settings.data, tasks, parameters, plugins], folder
+    )
     return [
         Target(
             folder,
@@ -54,6 +57,9 @@ def targets_of(settings: Settings, folder: Path, given: Any = None) -> list[Targ
             isolate=own.isolate,
             resumable=own.resumable,
             modules=modules,
+            define_by_run=settings.define_by_run,
+            has_parameters=bool(settings.parameters or any(parameters)),
+            goals=tuple(objective.goal for objective in objectives),
         )
         for own in settings_of(settings, given)
     ]

@@ -15,9 +15,12 @@ from tuner.config import other_formats
 from tuner.config import overrides as overriding
 from tuner.config.constraints import check_formulas, read_constraints
 from tuner.config.data import check_data
+from tuner.config.define_by_run import for_objective, starts_of_objective
 from tuner.config.document import Document, Key, from_python, read
+from tuner.config.earlier import read_learn_from
 from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
 from tuner.config.parameters import read_space
+from tuner.config.plugins import read_plugins
 from tuner.config.settings import Objective, Settings, read_settings
 from tuner.config.space import Space
 from tuner.config.starts import read_starts
@@ -52,7 +55,13 @@ def load(
     settings, content = outline(document, overrides), document.content
     folder = (folder / (settings.folder or "")).resolve()
     names_code = settings.trainable is not None or settings.program or settings.command
-    specs = _resolve(document, settings, folder) if needs_code or names_code else [Spec("study")]
+    with usercode.side_by_side():  # Each of the user's files is imported once.
+        plugins = read_plugins(document, folder) if folder.is_dir() else {}
+        specs = (
+            _resolve(document, settings, folder) if needs_code or names_code else [Spec("study")]
+        )
+        if (completed := for_objective(document, settings, specs, plugins)) is not settings:
+            settings, specs = completed, _resolve(document, completed, folder)
     labels = list(entries_of(settings.trainable))
     shared = read_space(document, specs, labels, program=settings.trainable is None)
     space = joined(shared, read_own_spaces(document, specs))
@@ -69,6 +78,10 @@ def load(
     named = with_import_names(content.get("trainable"))
     given = None if named == content.get("trainable") else settings.trainable
     dumped = [objective.model_dump(exclude_none=True) for objective in objectives]
+    if settings.define_by_run:
+        starts = starts_of_objective(document)
+    else:
+        starts = read_starts(document, space, specs, folder)
     resolved = {
         **content,
         "name": settings.name or default_name or specs[0].name,
@@ -76,10 +89,11 @@ def load(
         "trainable": named,
         "metric": dumped[0] if len(dumped) == 1 else None,
         "metrics": dumped if dumped[1:] else None,
-        "method": settings.method,
+        "method": content["method"] if "method" in plugins else settings.method,
         "trials": settings.trials or settings.run_cap,
         "seed": settings.seed,
-        "start_from": read_starts(document, space, specs, folder) or None,
+        "start_from": starts or None,
+        "learn_from": read_learn_from(document, settings, folder) or None,
     }
     if any(task.holdout for task in tasks) and not settings.confirm:
         resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
@@ -87,7 +101,7 @@ def load(
         resolved.pop(spent, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
-    sweep = dataclasses.replace(sweep, trainable=given, specs=specs)
+    sweep = dataclasses.replace(sweep, trainable=given, specs=specs, plugins=plugins)
     for cell in sweep.cells:
         check_cell(document, cell)
     _warn_of_unequal_shares(document, sweep)
@@ -103,7 +117,9 @@ def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> S
         raise document.error((), f"{problem} `trainable` and `parameters`.{advice}")
     other_formats.refuse_other_formats(document)
     other_formats.warn_of_wandb_differences(document)
-    overriding.apply(document, from_python(dict(overrides or {}), "--set").content)
+    changes = from_python(dict(overrides or {}), "--set")
+    document.warnings += changes.warnings
+    overriding.apply(document, changes.content)
     other_formats.forgive_wandb(document)
     return read_settings(document)
 
@@ -136,9 +152,8 @@ def _resolve(document: Document, settings: Settings, folder: Path) -> list[Spec]
     check_learners(document, trainable)
     specs: list[Spec] = []
     try:
-        with usercode.side_by_side():
-            for target in targets_of(settings, folder):
-                specs.append(usercode.resolve(target))
+        for target in targets_of(settings, folder):
+            specs.append(usercode.resolve(target))
     except SettingError as error:
         label = list(trainable)[len(specs)] if isinstance(trainable, dict) else None
         key = ("trainable", label) if label else (error.key,)
@@ -206,6 +221,14 @@ def _check_plan(document: Document, settings: Settings, objectives: int) -> None
 
 def check_cell(document: Document, cell: Sweep) -> None:
     space, review = cell.space, cell.specs[0].review
+    if cell.settings.define_by_run and space.has_rules:
+        problem = "an Optuna objective works out its own derived values and forbidden points."
+        raise document.error(
+            ("parameters",), f"{problem} Here `constraints` can name only metrics."
+        )
+    if cell.objectives[1:] and hasattr(cell.plugins.get("early_terminate"), "prune"):
+        problem = "Optuna's pruners take one objective. Use hyperband or median."
+        raise document.error(("early_terminate",), problem)
     searched = {dimension.name for dimension in space.searched}
     for warning in review(searched, [o.name for o in cell.objectives if o.name]) if review else ():
         document.warn(("parameters",), warning)

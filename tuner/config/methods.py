@@ -3,7 +3,7 @@
 Each is given by its import path, so that a sweep loads only the libraries that it uses.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Method(NamedTuple):
@@ -28,3 +28,27 @@ SCHEDULERS = {
     "hyperband": "tuner.search.schedulers.hyperband:HyperbandScheduler",
     "median": "tuner.search.schedulers.median:MedianScheduler",
 }
+
+_GIVEN_SAMPLER = Method("tuner.search.samplers.given:given_sampler", learns=True)
+_GIVEN_SCHEDULER = "tuner.search.schedulers.given:given_scheduler"
+
+
+def import_path(entry: Any) -> str | None:
+    """Return "module:Class" if `method` or `early_terminate` is the user's own, or Optuna's."""
+    name = entry.get("type") if isinstance(entry, dict) else entry
+    if name is None or isinstance(name, int | float | list | dict):
+        return None
+    if not isinstance(name, str):
+        maker = getattr(name, "func", name)
+        kind: Any = maker if hasattr(maker, "__qualname__") else type(maker)
+        return f"{kind.__module__}:{kind.__qualname__}"
+    module, dot, attribute = name.strip().rpartition("." if ":" not in name else ":")
+    return f"{module}:{attribute}" if dot else None
+
+
+def sampler_named(method: str) -> Method:
+    return SAMPLERS.get(method, _GIVEN_SAMPLER)
+
+
+def scheduler_named(kind: str) -> str:
+    return SCHEDULERS.get(kind, _GIVEN_SCHEDULER)

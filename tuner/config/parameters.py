@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import graphlib
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -59,6 +61,16 @@ def read_space(
             dimensions[name], when=dict(_resolved(document, dimensions, *c) for c in own)
         )
     return Space(_parents_first(document, dimensions))
+
+
+def domain_of(entry: dict[str, Any]) -> Domain:
+    """Return the domain of an entry that leaves nothing to infer. Raises `SettingError`."""
+    return _domain_of(canonical(entry))
+
+
+@functools.lru_cache(maxsize=1024)
+def _domain_of(entry: str) -> Domain:
+    return read_domain(json.loads(entry), None)[0]
 
 
 def _leaves(

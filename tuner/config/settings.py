@@ -14,7 +14,7 @@ from pydantic_core import PydanticCustomError
 from trainables.divergence import DEFAULT_FACTOR
 from trainables.errors import hint
 from tuner.config.document import Document
-from tuner.config.methods import SAMPLERS, SCHEDULERS
+from tuner.config.methods import SAMPLERS, SCHEDULERS, import_path
 
 _TAIL = 0.05
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -45,11 +45,17 @@ def _as_list(value: Any) -> Any:
 
 def _one_of(names: Collection[str]) -> Callable[[Any], str]:
     def check(value: Any) -> str:
+        if path := import_path(value):
+            return path
         if not isinstance(word := _word(value), str) or word not in names:
             raise PydanticCustomError("literal_error", "unknown", {"expected": repr(list(names))})
         return word
 
     return check
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
 
 
 def _seconds(value: Any) -> Any:
@@ -118,6 +124,8 @@ class EarlyTerminate(_Section):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _from_type(cls, value: Any) -> Any:
+        if path := import_path(value):
+            return {"type": path}  # Its other keys are that class's own arguments.
         return {"type": value} if isinstance(value, str) else value
 
     @pydantic.model_validator(mode="after")
@@ -169,6 +177,17 @@ class Divergence(_Section):
     grace: Annotated[Whole, Field(ge=0)] = 3
 
 
+class EarlierSource(_Section):
+    path: Annotated[str, Field(min_length=1)]
+    study: str | None = None
+    metric: Annotated[list[str], BeforeValidator(_listed)] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
 class TaskSettings(_Section):
     data: Any = None
     passes: Count | None = None
@@ -195,6 +214,7 @@ class Settings(_Section):
     inputs: list[str] | None = None
     isolate: bool = False
     resumable: bool = False
+    define_by_run: bool | None = None
     metric: Objective | None = None
     metrics: Annotated[list[Objective], Field(min_length=1, max_length=16)] | None = None
     method: MethodName = "tpe"
@@ -209,6 +229,7 @@ class Settings(_Section):
     constraints: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=32)] = []
     patience: Count | None = None
     start_from: Any = None
+    learn_from: Annotated[list[EarlierSource], BeforeValidator(_listed)] | None = None
     early_terminate: EarlyTerminate | None = None
     confirm: Confirm | None = None
     divergence: Divergence = Field(default_factory=Divergence)

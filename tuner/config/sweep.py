@@ -38,6 +38,8 @@ class Sweep:
     warnings: Sequence[str] = ()
     specs: Sequence[Spec] = ()
     """The learner of each target, as `load` found it. A restored sweep has none."""
+    plugins: Mapping[str, Any] = field(default_factory=dict)
+    """By key, a `method` or `early_terminate` that is not ours. A restored sweep has none."""
     learner: str | None = None
     """The label of a cell's learner. Its trials have it as their parameter `trainable`."""
     whole: "Sweep | None" = field(default=None, repr=False, compare=False)
@@ -73,6 +75,10 @@ class Sweep:
         """The metrics that decide a trial's rank, apart from the first objective."""
         names = (*(objective.name for objective in self.objectives), *self.constrained_metrics)
         return list(dict.fromkeys(names))[1:]
+
+    def with_code_of(self, loaded: "Sweep") -> "Sweep":
+        """Return this sweep with what only `load` can find, and no log holds."""
+        return replace(self, trainable=loaded.trainable, specs=loaded.specs, plugins=loaded.plugins)
 
     @property
     def name(self) -> str:
@@ -170,7 +176,8 @@ class Sweep:
     @cached_property
     def _grid_sizes(self) -> tuple[float, ...]:
         """The size of each cell's grid. They are infinite unless every cell is a grid."""
-        if self.settings.method == "grid" or not any(cell.space.searched for cell in self.cells):
+        searches = self.settings.define_by_run or any(cell.space.searched for cell in self.cells)
+        if self.settings.method == "grid" or not searches:
             return tuple(cell.space.grid_size(MAX_GRID) for cell in self.cells)
         return (math.inf,) * len(self.cells)
 

@@ -167,6 +167,10 @@ class Driver:
                     self.study.record(run, report.first, report.rows, report.seconds)
             case messages.Finished():
                 self._on_finished(self._pool.release(report.run), self._retries.excused(report))
+            case messages.Asked():
+                if (run := worker.runs[report.run]).state == "running":
+                    reply = self.study.answer(run, report.question)
+                    self._pool.tell_holder(messages.Suggest(run.id, reply))
             case messages.Output():
                 self._files.add_output(report.runs, report.text)
             case messages.Saved():
@@ -230,6 +234,8 @@ class Driver:
             self._files.drop_folder(run.id)  # It is a copy from before the run started again.
         if report.weights:
             self._files.store_weights(run.id, report.weights)
+        if report.user_attrs and run.id == str(run.number):
+            self._writer.append(events.AttributesSet(run.number, report.user_attrs))
         self._shared_files.on_finished(run, report.written)
         if report.overran and (report.has_files or report.written):
             self._notifier.on_overrun()

@@ -10,7 +10,7 @@ from tuner.engines.base import Engine, WorkerRequest
 from tuner.errors import TunerError
 from tuner.records import Run
 from tuner.version import __version__
-from tuner.worker.messages import Assign, Card, Continue, Lost, Order, Ready, Release, Save
+from tuner.worker.messages import Assign, Card, Continue, Lost, Order, Ready, Release, Save, Suggest
 
 _MAX_FAILED_STARTS = 3
 # A new worker takes seconds to start, and confirmation or a revived trial may need this one soon.
@@ -105,7 +105,7 @@ class WorkerPool:
     def tell(self, worker: Worker, order: Order) -> None:
         self._orders[worker.number].append(order)
 
-    def tell_holder(self, order: Continue | Release | Save) -> None:
+    def tell_holder(self, order: Continue | Release | Save | Suggest) -> None:
         """Pass the order on to the worker that holds its run, if one does."""
         if worker := self.holder.get(order.run):
             self.tell(worker, order)

@@ -1,7 +1,6 @@
 """One session of a sweep, from an open folder to the record that says how it ended."""
 
 import contextlib
-import dataclasses
 import signal
 import threading
 import time
@@ -51,9 +50,9 @@ def run_session(
 ) -> None:
     """Run what the sweep still lacks. The log's last record then says how that ended."""
     state, driver = writer.state, None
-    state.sweep = dataclasses.replace(
-        state.sweep, trainable=inputs.sweep.trainable, specs=inputs.sweep.specs
-    )
+    state.sweep = state.sweep.with_code_of(inputs.sweep)
+    if not state.import_record and inputs.earlier_trials:
+        writer.append(inputs.earlier_trials)
     floors, repairs = inputs.floors, sorted(state.lost_runs)
     writer.append(
         events.SessionStarted(time.time(), options.workers, options.engine, floors, repairs)

@@ -10,12 +10,14 @@ from typing import Any
 
 from tuner import cards
 from tuner.config import Params, Sweep
+from tuner.config.domains import Domain
 from tuner.config.space import Dimension
 from tuner.environment import threads_capped
 from tuner.errors import TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.records import Trial
 from tuner.store import EventLog
+from tuner.study import suggestions
 from tuner.study.base import BaseStudy
 from tuner.worker import messages
 from tuner.worker.executor import Executor
@@ -50,6 +52,11 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
     trial = study.add_trial(params, task=cell.task)
     root = Path(tempfile.mkdtemp(prefix="tuner-run-"))
     setup = messages.WorkerSetup.of(sweep, root, ".", saves=False)
+
+    def middle(_: Trial, name: str, domain: Domain) -> Any:
+        note(f"{name} is not under `parameters`, so it takes the middle of its range.")
+        return domain.middle()
+
     with contextlib.ExitStack() as stack:
         stack.callback(_tidy_up, root, trial)
         stack.enter_context(threads_capped(resources.cpu if resources else 1))
@@ -68,6 +75,10 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
         executor.handle([messages.Assign(orders)])
         while trial.state == "running":
             for report in executor.advance():
+                if isinstance(report, messages.Asked):
+                    run = study.state.runs[report.run]
+                    reply = suggestions.reply(study.log, run, report.question, middle)
+                    executor.handle([messages.Suggest(run.id, reply)])
                 _record(study, report, note)
     return trial
 
@@ -83,6 +94,7 @@ def _record(study: BaseStudy, report: messages.Report, note: Callable[[str], Non
         if isinstance(report, messages.Passes):
             study.record(run, report.first, report.rows, report.seconds)
         elif report.outcome:
+            study.state.by_number[run.number].user_attrs |= report.user_attrs or {}
             study.end(run, report.outcome)
 
 

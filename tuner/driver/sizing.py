@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tuner.config import Sweep
-from tuner.config.methods import SAMPLERS
+from tuner.config.methods import sampler_named
 
 # A sampler gets about this many rounds of results from each worker. With four, TPE's best is worse.
 _ROUNDS = 8
@@ -84,7 +84,7 @@ class CohortSizer:
     def _adaptive(self) -> bool:
         """Early results steer the sampler, or decide which trials go on to further tasks."""
         settings = self.sweep.settings
-        return SAMPLERS[settings.method].learns or bool(settings.across_tasks)
+        return sampler_named(settings.method).learns or bool(settings.across_tasks)
 
     def _pack(self) -> int:
         """Timing decides this, so it must not decide which trials a lone worker runs."""

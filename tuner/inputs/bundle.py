@@ -14,6 +14,7 @@ from trainables import DataError
 from tuner import store, usercode
 from tuner.config import Sweep
 from tuner.errors import InputError
+from tuner.inputs.earlier import files_read as earlier_files
 from tuner.inputs.sweep_inputs import data_paths
 from tuner.usercode.input_links import find_inputs
 from tuner.usercode.workspace import is_installed
@@ -37,6 +38,8 @@ class Bundle:
         data = [_plain(path) for path in data_paths(sweep, declared=declared_data).values()]
         for target in sweep.targets:
             data += [sweep.folder / path for path in find_inputs(sweep.folder, target.inputs)]
+        earlier = [Path(one.path) for one in sweep.settings.learn_from or () if declared_data]
+        data += earlier_files(sweep) if earlier else ()
         code = _outermost(_code_folders(sweep))
         files, size = set(), 0
         for place, filtered in [*((p, True) for p in code), *((p, False) for p in data)]:
@@ -49,10 +52,9 @@ class Bundle:
                         f"The sweep's files pass the limit of {limit} at {file}. "
                         f"Name what need not travel in {sweep.folder / _IGNORE_FILES[0]}."
                     )
-        parents = (place if place.is_dir() else place.parent for place in (*code, *data))
-        return cls(
-            Path(os.path.commonpath([sweep.folder, *parents])), [*code, *data], sorted(files)
-        )
+        places = [*code, *data, *earlier]
+        parents = (place if place.is_dir() else place.parent for place in places)
+        return cls(Path(os.path.commonpath([sweep.folder, *parents])), places, sorted(files))
 
     def write(self, file: Path | IO[bytes], inside: str = "") -> None:
         """As a zip archive, with every name under the folder `inside`."""

@@ -5,6 +5,7 @@ import logging
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +14,8 @@ from trainables import DataError, DataSpec, SettingError
 from tuner.config import Sweep
 from tuner.config.data import located
 from tuner.errors import InputError
+from tuner.inputs.earlier import read_earlier_trials
+from tuner.store.events import TrialsImported
 
 
 @dataclass
@@ -47,6 +50,11 @@ class SweepInputs:
         """The metrics at an exact solution, if the sweep has one task and its data knows them."""
         known = (getattr(data, "floors", {}) for data in self.data.values())
         return {} if self.sweep.tasks[1:] else dict(next(filter(None, known), {}))
+
+    @cached_property
+    def earlier_trials(self) -> TrialsImported | None:
+        """What `learn_from` gives. It is read only for a sweep whose log lacks it."""
+        return read_earlier_trials(self.sweep)
 
     @classmethod
     def for_workers(cls, sweep: Sweep, note: Callable[[str], None]) -> "SweepInputs":

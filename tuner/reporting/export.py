@@ -19,7 +19,7 @@ from tuner.usercode.commands import program_arguments
 _CARRIED = (
     *("name", "folder", "trainable", "program", "command", "data", "metric", "metrics"),
     *("passes", "seed", "seeds", "divergence", "resources"),
-    *("workdir", "inputs", "isolate", "resumable", "tasks", "across_tasks"),
+    *("workdir", "inputs", "isolate", "resumable", "tasks", "across_tasks", "define_by_run"),
 )
 
 
@@ -165,7 +165,7 @@ def _constants(params: dict[str, Any], entries: dict[str, Any]) -> dict[str, Any
     """Bare values, except for groups and for mappings, which would be read as ranges."""
     return {
         name: {"parameters": _constants(value, entries[name]["parameters"])}
-        if "parameters" in entries[name]
+        if "parameters" in entries.get(name, ())
         else {"value": value}
         if isinstance(value, dict)
         else value

@@ -11,7 +11,7 @@ _LEADERS = 5
 def describe(result: Result, server_flag: str = "") -> str:
     """`server_flag` goes into the commands that it suggests."""
     where = shlex.quote(str(result.stored.folder)) + server_flag
-    parts = [summary.ending(result)]
+    parts = ["\n".join([summary.ending(result), *summary.imported(result.stored.import_record)])]
     if result.is_comparison:
         return "\n\n".join([*parts, *_comparison(result, where)])
     if result.best:

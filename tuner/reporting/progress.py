@@ -41,6 +41,8 @@ class _Progress(Observer):
             self._say(
                 f"Sweep {state.sweep.name}, in {state.folder}.{' Starting Ray.' * bool(on_ray)}"
             )
+            for line in summary.imported(state.import_record):
+                self._say(line)
 
     def connected(self, dashboard: str | None, workers: int) -> None:
         sweep, budget = self._state.sweep, self._state.budget

@@ -11,6 +11,7 @@ from tuner.reporting import constraints
 from tuner.result import Result
 from tuner.search.confirmation import Estimate
 from tuner.search.ranking import pareto_front
+from tuner.store.events import TrialsImported
 
 _RULES = {
     "last": "last value",
@@ -95,6 +96,18 @@ def ending(result: Result) -> str:
     }
     trials = f"{done} trial{'s' * (done != 1)}"
     return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}{shares(result)}"
+
+
+def imported(record: TrialsImported | None, *, only_unused: bool = False) -> list[str]:
+    """Say for each source in `learn_from` how many trials it gave, and why no more."""
+    lines = []
+    for search in record.searches if record else ():
+        used, left_out = len(search["trials"]), search["left_out"]
+        total = used + sum(left_out.values())
+        why = f" Left out: {counts(left_out)}." if left_out else ""
+        if not (only_unused and used):
+            lines.append(f"Learnt from {used} of the {total} trials in {search['source']}.{why}")
+    return lines
 
 
 def shares(result: Result) -> str:

@@ -115,7 +115,9 @@ class TensorBoard(Observer):
         for older in folder.glob("events.out.tfevents.*"):
             older.unlink()
         file = folder / f"events.out.tfevents.{time.time():.6f}.tuner"
-        _append(file, event_files.opening(self._state.sweep.space.flatten(trial.params)) + events)
+        _append(
+            file, event_files.opening(self._state.explored.space.flatten(trial.params)) + events
+        )
         return file
 
     def _folder(self, trial: Trial) -> Path:

@@ -1,19 +1,52 @@
 """Describes a search space to Optuna."""
 
 import contextlib
+import functools
+import json
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import optuna
 from optuna import distributions
 
 from tuner.config import Space
-from tuner.config.domains import Axis, Choices, Interval, Labels
+from tuner.config.domains import Axis, Choices, Interval, Labels, Point
+
+
+@functools.lru_cache(maxsize=1024)
+def choices(axis: Labels) -> tuple[Any, ...]:
+    """Return the values themselves, which a user's sampler may name, if Optuna can hold them."""
+    with contextlib.suppress(ValueError, TypeError):
+        values = tuple(map(json.loads, axis.labels))
+        if len(set(values)) == len(values):  # To Optuna, 1, 1.0 and true are one choice.
+            return values
+    return axis.labels
+
+
+def suggest(trial: optuna.Trial, name: str, axis: Axis) -> Any:
+    """Return the coordinate that the trial's sampler picks on `axis`."""
+    if isinstance(axis, Labels):
+        return axis.labels[choices(axis).index(trial.suggest_categorical(name, choices(axis)))]
+    high = axis.nearest(axis.high)
+    if axis.integer:
+        step = int(axis.step or 1)
+        return trial.suggest_int(name, int(axis.low), int(high), step=step, log=axis.log)
+    return trial.suggest_float(name, axis.low, high, step=axis.step, log=axis.log)
+
+
+def as_optuna(point: Point) -> tuple[dict[str, Any], dict[str, distributions.BaseDistribution]]:
+    """Return the parameters and the distributions of an Optuna trial at `point`."""
+    params = {
+        name: choices(axis)[axis.labels.index(value)] if isinstance(axis, Labels) else value
+        for name, (axis, value) in point.items()
+    }
+    return params, {name: distribution(axis) for name, (axis, _) in point.items()}
 
 
 def distribution(axis: Axis) -> distributions.BaseDistribution:
     if isinstance(axis, Labels):
-        return distributions.CategoricalDistribution(axis.labels)
+        return distributions.CategoricalDistribution(choices(axis))
     high = axis.nearest(axis.high)
     if axis.integer:
         return distributions.IntDistribution(

@@ -21,6 +21,13 @@ def doubts(state: SweepState, best: Trial | None, confirmed: Confirmation | None
         return
     if state.sweep.settings.across_tasks:
         yield from _about_scales(state, best)
+    if state.sweep.settings.define_by_run:
+        asked = {name for trial in state.by_number.values() for name in trial.params}
+        given = [d.name for d in state.sweep.space.dimensions] + [
+            n for s in state.sweep.start_from for n in s
+        ]
+        if unused := [name for name in dict.fromkeys(given) if name not in asked]:
+            yield f"The objective never asked for {', '.join(unused)}, which the sweep file sets."
     objective = state.sweep.objective
     if best.values and best.initial is not None:
         value, initial = best.values[0], best.initial

@@ -118,7 +118,8 @@ def _frozen(
         params={name: column.value(flat[name]) for name, column in columns.items()},
         distributions={name: column.distribution for name, column in columns.items()},
         intermediate_values=curve,
-        user_attrs={"outcome": trial.state, "reason": trial.reason or "", "params": trial.params},
+        user_attrs={"outcome": trial.state, "reason": trial.reason or "", "params": trial.params}
+        | trial.user_attrs,
     )
     if frozen.datetime_complete:
         frozen.datetime_start = frozen.datetime_complete - timedelta(seconds=trial.seconds)

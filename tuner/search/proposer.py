@@ -11,7 +11,7 @@ from typing import Any
 from tuner.config import Params, Space
 from tuner.config.document import canonical
 from tuner.config.domains import Axis, Labels
-from tuner.config.methods import SAMPLERS
+from tuner.config.methods import SAMPLERS, sampler_named
 from tuner.search.samplers import Sampler
 from tuner.search.samplers.plain import RandomSampler
 from tuner.store import SweepState
@@ -35,7 +35,7 @@ class CellProposers:
             self._made.get(index, (None, 0, {})),
         )
         outdated = len(cell.by_number) > count * _GROWTH and scales != cell.scales
-        if proposer is None or (outdated and SAMPLERS[cell.sweep.settings.method].learns):
+        if proposer is None or (outdated and sampler_named(cell.sweep.settings.method).learns):
             proposer = Proposer(cell, self._width)
             self._made[index] = proposer, len(cell.by_number), cell.scales
         return proposer
@@ -53,9 +53,11 @@ class Proposer:
         self._sweep = sweep = state.sweep
         self._seen = {canonical(trial.params) for trial in state.by_number.values()}
         self._starts = self._start_configurations()
-        method = self._method = SAMPLERS[sweep.settings.method if sweep.space.searched else "grid"]
+        method = self._method = sampler_named(
+            sweep.settings.method if sweep.space.searched else "grid"
+        )
         self._samplers: list[Sampler] = [pkgutil.resolve_name(method.sampler)(state, width)]
-        if method not in (SAMPLERS["grid"], SAMPLERS["random"]):
+        if method not in (SAMPLERS["grid"], SAMPLERS["random"]) and "method" not in sweep.plugins:
             self._samplers.append(RandomSampler(state, width))
 
     def propose(self, number: int) -> Params | None:

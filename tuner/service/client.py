@@ -18,7 +18,7 @@ from tuner.study.commands import Command, Receipt, StopTrial
 from tuner.web.models import ServerFacts, SweepStatus
 
 _TIMEOUT = httpx.Timeout(180, connect=10)
-_PATH_KEYS = ("trainable", "program", "command", "data", "tasks")
+_PATH_KEYS = ("trainable", "program", "command", "data", "tasks", "learn_from")
 
 
 class Unanswered(TunerError):

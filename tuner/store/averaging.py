@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 
 from tuner.config import Objective, Sweep
-from tuner.records import Curve, Row, Run, Trial
+from tuner.records import SOURCE_STEP, Curve, Row, Run, Trial
 
 _BEFORE_TRAINING = -1.0
 
@@ -77,6 +77,8 @@ def trace_curve(trial: Trial, sweep: Sweep, first: int, *, replaced: bool) -> No
                 column = curve.others.setdefault(other, array("d"))
                 latest = row.get(other, column[-1] if column else None)
                 column.append(latest if isinstance(latest, int | float) else math.nan)
+            if isinstance(own_step := row.get(SOURCE_STEP), int | float):
+                curve.source_steps.append(own_step)
 
 
 def _mean(rows: Sequence[Row], step_name: str | None) -> Row:

@@ -83,6 +83,34 @@ class TrialCreated(Event, kind="trial"):
 
 
 @dataclass
+class TrialsImported(Event, kind="import"):
+    """What `learn_from` gave, so that a resume needs none of its sources."""
+
+    searches: list[dict[str, Any]]
+    """Each has its `source`, the `params` and `values` of its `trials`, and in `left_out` how many
+    others there were, by reason."""
+
+
+@dataclass
+class ValueSuggested(Event, kind="suggest"):
+    """An Optuna objective has asked for a parameter, which joins its trial's `params`."""
+
+    number: int
+    name: str
+    value: Any
+    entry: dict[str, Any]
+    """The range or the choices, as a sweep file would write them."""
+
+
+@dataclass
+class AttributesSet(Event, kind="attributes"):
+    """The user attributes that an Optuna objective has given its trial."""
+
+    number: int
+    user_attrs: dict[str, Any]
+
+
+@dataclass
 class TrialPaused(Event, kind="pause"):
     number: int
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from tuner.config import Space, Sweep, coverage
+from tuner.config.domains import Domain
+from tuner.config.parameters import domain_of
 from tuner.config.settings import values_of
 from tuner.errors import InputError
-from tuner.records import STATES, Record, Row, Run, Trial, run_id
+from tuner.records import STATES, ImportedTrial, Record, Row, Run, Trial, run_id
 from tuner.store import events, task_scores
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
@@ -46,8 +48,13 @@ class SweepState:
     warnings: list[str] = field(default_factory=list)
     commands: dict[str, events.CommandAccepted] = field(default_factory=dict)
     """How the user has steered the sweep, by id and in order."""
+    imported: list[ImportedTrial] = field(default_factory=list)
+    """The usable trials from `learn_from`."""
+    import_record: events.TrialsImported | None = None
+    suggested: dict[int, dict[str, Domain]] = field(default_factory=dict)
+    """By trial, the range of each parameter that its Optuna objective has asked for."""
     covering_space: Space | None = None
-    """If commands have changed the space or left it, one that holds every trial."""
+    """If commands or an Optuna objective have gone beyond the space, one that holds every trial."""
     damaged: bool = False
     """Some record of the log could not be read."""
     lost_runs: set[str] = field(default_factory=set)
@@ -158,6 +165,21 @@ class SweepState:
             case events.RunUnaligned():
                 (run := self.runs[event.run]).aligned = False
                 self._follow(run, 0, replaced=True)
+            case events.ValueSuggested():
+                trial, domain = self.unfinished[event.number], domain_of(event.entry)
+                space = self.covering_space or self.sweep.space
+                self.covering_space = coverage.revealed(space, event.name, domain)
+                self.suggested.setdefault(trial.number, {})[event.name] = domain
+                trial.params[event.name] = event.value  # Its runs share this dict.
+            case events.AttributesSet():
+                self.by_number[event.number].user_attrs = dict(event.user_attrs)
+            case events.TrialsImported():
+                self.imported = [
+                    ImportedTrial(dict(trial["params"]), list(trial["values"]), search["source"])
+                    for search in event.searches
+                    for trial in search["trials"]
+                ]
+                self.import_record = event
             case events.Warned():
                 self.warnings.append(str(event.text))
             case events.BudgetChanged():
@@ -180,7 +202,7 @@ class SweepState:
                 source |= {"start_from": waiting} if waiting else {}
             new = Sweep.restore(source)
             self.covering_space = coverage.covering(self.explored.space, new.space)
-            self.sweep = replace(new, trainable=self.sweep.trainable, specs=self.sweep.specs)
+            self.sweep = new.with_code_of(self.sweep)
         if event.params is not None:
             self.covering_space = coverage.including(self.explored.space, event.params)
         if event.workers:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tuner.config import Objective
-from tuner.config.methods import SAMPLERS
+from tuner.config.methods import sampler_named
 from tuner.config.settings import values_of
 from tuner.records import Run, Trial
 
@@ -60,7 +60,7 @@ def fit_scales(cells: Iterable["SweepState"]) -> dict[str | None, Scale]:
     for cell in cells:
         objective = (cell.sweep.whole or cell.sweep).objective
         given |= {task.name: task.scale for task in cell.sweep.tasks if task.scale}
-        early = EARLY_TRIALS if SAMPLERS[cell.sweep.settings.method].learns else math.inf
+        early = EARLY_TRIALS if sampler_named(cell.sweep.settings.method).learns else math.inf
         for trial in (trial for trial in cell.trials if trial.state != "running"):
             early -= trial.state == "complete"
             for run in trial.runs:

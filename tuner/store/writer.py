@@ -17,7 +17,13 @@ from tuner.store.reader import LogReader
 from tuner.store.state import SweepState
 
 # Losing one of these to a power cut loses no result, so they do not force a sync.
-_UNSYNCED = (events.TrialCreated, events.RunCreated, events.RunAssigned, events.PassesLogged)
+_UNSYNCED = (
+    events.TrialCreated,
+    events.RunCreated,
+    events.RunAssigned,
+    events.PassesLogged,
+    events.ValueSuggested,
+)
 
 
 class EventLog:

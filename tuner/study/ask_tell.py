@@ -18,9 +18,11 @@ from trainables import Failed
 from tuner import config, store
 from tuner.errors import InputError
 from tuner.inputs import provenance
+from tuner.inputs.earlier import read_earlier_trials
 from tuner.metrics.rows import as_row
 from tuner.metrics.tracker import MetricTracker, Outcome, TrackingRules
 from tuner.records import Run
+from tuner.reporting import summary
 from tuner.reporting.conclusion import conclude
 from tuner.result import Result
 from tuner.store import events, migration
@@ -83,8 +85,17 @@ class Study:
         self._closed = False
         self._name = uuid.uuid4().hex
         self._fairness = [FairnessCheck(cell, self._warn) for cell in sweep.cells]
+        is_new = out is None or not store.Folder(Path(out)).holds_sweep()
+        earlier_trials = read_earlier_trials(sweep) if is_new else None
         self._log = store.EventLog.in_memory(sweep) if out is None else self._open(sweep, Path(out))
         state = self._log.state
+        state.sweep = dataclasses.replace(state.sweep, plugins=sweep.plugins)
+        if not state.import_record and (
+            earlier_trials := earlier_trials or read_earlier_trials(sweep)
+        ):
+            self._log.append(earlier_trials)
+            for line in summary.imported(earlier_trials, only_unused=True):
+                warnings.warn(line, stacklevel=2)
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
         migration.split_seeds(self._log)
         self._study = BaseStudy(self._log, open_ended=lambda cell: not cell.tasks[0].passes)
@@ -304,7 +315,9 @@ class Study:
 
 def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
     sweep = config.load(spec, needs_code=False)
-    rule = sweep.settings.early_terminate
+    if sweep.settings.define_by_run:
+        raise InputError("A Study needs `parameters`. Give an Optuna objective to tuner.sweep.")
+    rule = None if "early_terminate" in sweep.plugins else sweep.settings.early_terminate
     if rule and rule.pause and not can_pause:
         raise InputError("early_terminate.pause needs a Study with can_pause=True.")
     if rule and can_pause and "pause" not in rule.model_fields_set:

@@ -18,14 +18,17 @@ from tuner.config.settings import values_of
 from tuner.metrics.tracker import Outcome
 from tuner.records import Row, Run, Trial
 from tuner.search.confirmation import confirm
+from tuner.search.define_by_run import DefineByRunProposer
 from tuner.search.proposer import CellProposers
 from tuner.search.schedulers import Decision, GoOn, Pause, Stop
 from tuner.search.schedulers.cells import CellSchedulers
 from tuner.store import EventLog, events
 from tuner.store.averaging import rows_until
 from tuner.store.violations import measure
+from tuner.study import suggestions
 from tuner.study.last_pass import LastPassCheck
 from tuner.study.search_limits import SearchLimits
+from tuner.usercode.lifecycle import Question, Reply
 
 Work = Trial | Run
 """A trial, whose runs execute side by side, or a run outside the search."""
@@ -70,6 +73,11 @@ class BaseStudy:
         """Load the sampler now, if it will be needed. That can take a second."""
         if (cell := self.limits.next_cell()) is not None:
             self._proposers.of(cell)
+
+    def answer(self, run: Run, question: Question) -> Reply:
+        """Give an Optuna objective the value that it asks for."""
+        assert isinstance(self._proposers, DefineByRunProposer)
+        return suggestions.reply(self.log, run, question, self._proposers.suggest)
 
     def allowed_step(self, run: Run) -> float:
         """Return the step at which an executing run must wait for a decision."""
@@ -243,7 +251,9 @@ class BaseStudy:
         return decisions
 
     @cached_property
-    def _proposers(self) -> CellProposers:
+    def _proposers(self) -> "CellProposers | DefineByRunProposer":
+        if self.sweep.settings.define_by_run:
+            return DefineByRunProposer(self.state, self.width)
         return CellProposers(self.state, self.width)
 
     def _may_be_done(self, trial: Trial) -> bool:

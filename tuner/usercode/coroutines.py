@@ -12,7 +12,7 @@ _INTERRUPT_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 
 
-class _Stopped(BaseException):
+class Stopped(BaseException):
     """Unwinds the user's function when its trial has ended."""
 
 
@@ -58,7 +58,7 @@ class Coroutine:
             self._paused.put(True)
             self._go.get()
         if self._stopping:
-            raise _Stopped
+            raise Stopped
 
     def stop(self, uninterrupted: "threading.RLock", end_children: Callable[[], object]) -> None:
         """End the call wherever it is, running its `finally` blocks.
@@ -87,12 +87,12 @@ class Coroutine:
             self._paused.put(False if self._stopping else error)
 
     def _interrupt(self, uninterrupted: "threading.RLock") -> bool:
-        """Raise `_Stopped` in the thread, more than once because a bare `except` swallows it."""
+        """Raise `Stopped` in the thread, more than once because a bare `except` swallows it."""
         for _ in range(2):
             if self._thread.is_alive():
                 ident = ctypes.c_ulong(self._thread.ident or 0)
                 locked = uninterrupted.acquire(timeout=_CLEAN_UP_SECONDS)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stopped))
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Stopped))
                 if locked:
                     uninterrupted.release()
                 self._thread.join(_INTERRUPT_SECONDS / 2)

@@ -25,10 +25,10 @@ from tuner.usercode.tune_session import TuneSession
 def function_learner(function: Callable[..., Any], target: Target) -> Callable[..., Learner]:
     """Raises `SettingError` if `function` cannot be called as `function(params)`."""
     inline = inspect.isgeneratorfunction(function)
-    return functools.partial(_FunctionLearner, caller(function), inline, target)
+    return functools.partial(FunctionLearner, caller(function), inline, target)
 
 
-class _FunctionLearner(Learner, lifecycle.HostedCode):
+class FunctionLearner(Learner, lifecycle.HostedCode):
     """The function runs in a thread, which pauses at each pass wherever it is reported.
 
     A generator pauses by itself, so it saves the thread. Only one at a time may: `with
@@ -52,9 +52,9 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
         self._error: Exception | None = None
         self._stages = self._run()
         self._thread: Coroutine | None = None
-        self._holds_inline = inline and not _FunctionLearner._inline_taken
+        self._holds_inline = inline and not FunctionLearner._inline_taken
         if self._holds_inline:
-            _FunctionLearner._inline_taken = True
+            FunctionLearner._inline_taken = True
         else:
             self._thread = Coroutine(self._run_in_thread)
 
@@ -118,7 +118,7 @@ class _FunctionLearner(Learner, lifecycle.HostedCode):
             if self._thread:
                 self._thread.stop(self._recording, self._scope.children.end)
             elif self._holds_inline:
-                self._holds_inline = _FunctionLearner._inline_taken = False
+                self._holds_inline = FunctionLearner._inline_taken = False
                 self._stages.close()
         finally:
             self._route(False)

@@ -92,6 +92,12 @@ class HostedCohort(Cohort, lifecycle.HostedCode):
     def written_files(self) -> list[str]:
         return self._scope.written_files()
 
+    def answer(self, reply: lifecycle.Reply) -> None:
+        lifecycle.answer(self._inner, reply)
+
+    def user_attrs(self) -> dict[str, Any]:
+        return self._scope.user_attrs
+
     def close(self) -> None:
         self._held.close()
 

@@ -16,7 +16,7 @@ from tuner.usercode.loading import users_traceback
 from tuner.usercode.run_context import RunContext, building_for
 from tuner.usercode.target import Target
 
-_LIFECYCLE = ("can_save", "wind_down", "suspend", "checkpoint_pass")
+_LIFECYCLE = ("can_save", "wind_down", "suspend", "checkpoint_pass", "answer")
 _GIVE_METRICS = ("step", "start", "test", "wind_down", "suspend")
 _GIVE_STATE = ("state", "weights")
 
@@ -47,6 +47,8 @@ class _Server:
             return None, Failed("the run was interrupted")
         except SettingError as error:
             return None, SettingError(error.key, error.problem)
+        except lifecycle.Pruned as error:
+            return None, lifecycle.Pruned(str(error))
         except (Failed, Diverged) as error:
             return None, (Failed if isinstance(error, Failed) else Diverged)(str(error))
         except (Exception, SystemExit) as error:
@@ -58,9 +60,9 @@ class _Server:
             return self._build(*arguments)
         if method == "close":
             self._cohort.close()
-            return lifecycle.written_files(self._cohort)
+            return lifecycle.written_files(self._cohort), lifecycle.user_attrs(self._cohort)
         if method in _LIFECYCLE:
-            return getattr(lifecycle, method)(self._cohort)
+            return getattr(lifecycle, method)(self._cohort, *arguments)
         return getattr(self._cohort, method)(*arguments)
 
     def _build(self, target: Target, run: RunContext, arguments: bytes) -> None:

@@ -49,6 +49,7 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
         self._awaited: str | None = None
         self._mid_message = False
         self._written: list[str] = []
+        self._user_attrs: dict[str, Any] = {}
         with contextlib.ExitStack() as held:
             run = dataclasses.replace(run_being_built(held), isolate=False)
             self._connection, theirs = Pipe()
@@ -102,11 +103,17 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
     def written_files(self) -> list[str]:
         return self._written
 
+    def answer(self, reply: lifecycle.Reply) -> None:
+        self._call("answer", reply)
+
+    def user_attrs(self) -> dict[str, Any]:
+        return self._user_attrs
+
     def close(self) -> None:
         with self._held:
             self._abandon_call()
             if self._is_idle():
-                self._written = self._call("close")
+                self._written, self._user_attrs = self._call("close")
                 self._wait_for_exit()
 
     def _is_idle(self) -> bool:

@@ -3,13 +3,42 @@
 import contextlib
 import signal
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from trainables import Cohort, Learner, Metrics
+from trainables import Cohort, Failed, Learner, Metrics
 from trainables.learner import Solo
 
 INTERRUPT_SIGNAL = signal.SIGUSR2
 """A worker's handler for this signal raises inside a learner whose runs are being released."""
+
+
+_ASKS = "_asks"
+
+
+class Pruned(Failed):
+    """The code has ended its own run as pruned."""
+
+
+class Question(NamedTuple):
+    """An Optuna objective needs a value, and can go on only after `answer`."""
+
+    name: str
+    entry: dict[str, Any]
+    """The range or the choices, as a sweep file would write them."""
+
+    def as_row(self) -> dict[str, Any]:
+        """Return what `step` gives in place of metrics. Its `pass` says that it is no new one."""
+        return {_ASKS: list(self), "pass": 0}
+
+    @classmethod
+    def in_row(cls, row: Metrics | None) -> "Question | None":
+        return cls(*row[_ASKS]) if type(row) is dict and _ASKS in row else None
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    problem: str | None = None
+    """Why there is no value. The run then fails."""
 
 
 class HostedCode:
@@ -42,6 +71,13 @@ class HostedCode:
         """Return the files outside its folder that the run overwrote. It works after `close`."""
         return []
 
+    def answer(self, reply: Reply) -> None:
+        """Take the reply to the `Question` that the last step gave."""
+
+    def user_attrs(self) -> dict[str, Any]:
+        """Return an Optuna objective's user attributes. It works after `close`."""
+        return {}
+
 
 def can_save(cohort: Cohort) -> bool:
     inner = _unwrapped(cohort)
@@ -68,6 +104,16 @@ def checkpoint_pass(cohort: Cohort) -> int | None:
 def written_files(cohort: Cohort) -> list[str]:
     inner = _unwrapped(cohort)
     return inner.written_files() if isinstance(inner, HostedCode) else []
+
+
+def answer(cohort: Cohort, reply: Reply) -> None:
+    if isinstance(inner := _unwrapped(cohort), HostedCode):
+        inner.answer(reply)
+
+
+def user_attrs(cohort: Cohort) -> dict[str, Any]:
+    inner = _unwrapped(cohort)
+    return inner.user_attrs() if isinstance(inner, HostedCode) else {}
 
 
 def run_to_end(learner: Learner) -> Metrics | None:

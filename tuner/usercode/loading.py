@@ -14,7 +14,7 @@ from typing import Any
 import trainables
 from trainables import SettingError
 from trainables.errors import hint
-from tuner.usercode import process_tags
+from tuner.usercode import optuna_scripts, process_tags
 from tuner.usercode.global_rng import GlobalRngState
 from tuner.usercode.report_router import ReportRouter
 from tuner.usercode.run_context import RunContext
@@ -163,7 +163,8 @@ def _run(file: Path, name: str, workspace: Workspace) -> ModuleType:
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     workspace.adopt(name)
-    spec.loader.exec_module(module)
+    with optuna_scripts.up_to_its_search(file):
+        spec.loader.exec_module(module)
     return module
 
 

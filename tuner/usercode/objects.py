@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trainables import Cohort, DataSpec, Learner, Params, SettingError, Spec
-from tuner.usercode import checkpoints
+from tuner.usercode import checkpoints, optuna_scripts
 from tuner.usercode.functions import function_learner
 from tuner.usercode.hosting import HostedCohort, Hosting, Maker
 from tuner.usercode.input_links import find_inputs
@@ -38,6 +38,11 @@ def object_spec(found: Any, workspace: Workspace, target: Target) -> Spec:
     if isinstance(found, type) or not callable(found):
         what = f"the class {name}" if isinstance(found, type) else f"a {type(found).__name__}"
         raise SettingError("trainable", f"must be {_KINDS}, not {what}.")
+    if optuna_scripts.is_objective(found, target):
+        from tuner.usercode.optuna_objectives import objective_learner
+
+        cohort = _cohort_class(objective_learner(found, target), workspace, target)
+        return optuna_scripts.objective_spec(name, found, cohort, target)
     return Spec(name, learner=_cohort_class(function_learner(found, target), workspace, target))
 
 

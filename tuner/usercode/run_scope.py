@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tuner.report_line import CHANNEL_VARIABLE
 from tuner.usercode import child_reports, file_writes
@@ -28,6 +28,7 @@ class RunScope:
     def __init__(self, run: RunContext, sweep_folder: Path, seed: int, code: object) -> None:
         file_writes.install(after_import)
         self.run = run
+        self.user_attrs: dict[str, Any] = {}
         self.children = ChildProcesses(code)
         self.child_reports = child_reports.ChildReports()
         self._sweep_folder = self._directory = sweep_folder

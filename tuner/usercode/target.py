@@ -46,6 +46,11 @@ class Target:
     """The code goes on from what it finds in its run's folder."""
     modules: tuple[str, ...] = ()
     """The files in `folder` of the modules that parameters name, as in `env: myenv:My-v0`."""
+    define_by_run: bool | None = None
+    """The function is an Optuna objective. None leaves that to be told from its code."""
+    has_parameters: bool = True
+    goals: tuple[str, ...] = ()
+    """The goal of each objective."""
     variables: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """What `${envvar:NAME}` meant where the sweep started. Filled in by pickling."""
 

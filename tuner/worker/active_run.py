@@ -10,7 +10,8 @@ from tuner.metrics.alignment import align
 from tuner.metrics.rows import as_row, finite
 from tuner.metrics.tracker import MetricTracker, TrackingRules
 from tuner.records import Row
-from tuner.worker.messages import Passes, PassesLost, Report, RunOrder, Unaligned
+from tuner.usercode.lifecycle import Question, Reply
+from tuner.worker.messages import Asked, Passes, PassesLost, Report, RunOrder, Unaligned
 
 
 class ActiveRun:
@@ -22,6 +23,9 @@ class ActiveRun:
         self.until = order.until
         self.request: Literal["pause", "stop"] | None = None
         self.save_requested = False
+        self.is_asking = False
+        self.reply: Reply | None = None
+        """The driver's reply to the run's question, until the learner has it."""
         self.checkpoint = order.checkpoint
         self.saved_rows = -1
         self.seconds = 0.0
@@ -36,7 +40,7 @@ class ActiveRun:
 
     @property
     def may_step(self) -> bool:
-        return self.tracker.step < self.until
+        return self.tracker.step < self.until and not self.is_asking
 
     def begin(self, *, loaded: bool, resumes_after: int | None = None) -> None:
         """Start tracking, after the rows that a loaded checkpoint covers or else from the start.
@@ -53,6 +57,9 @@ class ActiveRun:
 
     def record(self, metrics: Metrics | None, *, start: bool = False) -> list[Report]:
         """Take what one step of the learner gave. None means that it had nothing left to do."""
+        if question := Question.in_row(metrics):
+            self.is_asking = True
+            return [Asked(self.id, question)]
         reports = self._place(metrics) if self._unplaced and not start else []
         self._unplaced = ()
         if metrics is None:

@@ -77,6 +77,9 @@ class CohortRunner:
 
     def step(self) -> None:
         """Do one pass for every run. Then save those that go on, if a checkpoint is due."""
+        if reply := self.runs[0].reply:
+            self.runs[0].reply = None
+            self._call(lifecycle.answer, self._learner, reply)
         results = self._call(self._learner.step)
         for run, metrics in zip(self.runs, results, strict=True):
             self._context.reports += run.record(metrics)
@@ -105,11 +108,12 @@ class CohortRunner:
             return
         staying = [at for at, run in enumerate(self.runs) if run not in leaving]
         written: Sequence[str] = ()
+        attributes = None
         if self._cohort and staying:
             self._cohort.keep(staying)
         elif cohort := self._cohort:
             self._close()
-            written = lifecycle.written_files(cohort)
+            written, attributes = lifecycle.written_files(cohort), lifecycle.user_attrs(cohort)
         self._send_output(last=not staying)
         self.runs = [self.runs[at] for at in staying]
         for run, report in leaving.items():
@@ -121,7 +125,11 @@ class CohortRunner:
                 )
                 has_files = self._context.files.close_folder(run.folder)
                 report = dataclasses.replace(
-                    report, folder=staged, has_files=has_files, written=written
+                    report,
+                    folder=staged,
+                    has_files=has_files,
+                    written=written,
+                    user_attrs=attributes,
                 )
             self._context.reports.append(report)
 

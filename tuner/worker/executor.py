@@ -14,6 +14,7 @@ from typing import Any, Literal
 from trainables import Diverged, Failed, SettingError, Spec
 from tuner import cards, usercode
 from tuner.metrics.tracker import Outcome
+from tuner.usercode.lifecycle import Pruned
 from tuner.worker import messages
 from tuner.worker.active_run import ActiveRun
 from tuner.worker.cohort_runner import CohortRunner
@@ -80,6 +81,9 @@ class Executor:
             elif not isinstance(order, messages.Answer) and (run := self._runs.get(order.run)):
                 if isinstance(order, messages.Continue):
                     run.until = order.until
+                    continue
+                if isinstance(order, messages.Suggest):
+                    run.reply, run.is_asking = order.reply, False
                     continue
                 if isinstance(order, messages.Save):
                     run.save_requested = True
@@ -247,6 +251,7 @@ class Executor:
         else:
             reason = f"{type(error).__name__}: {error}".removesuffix(": ")
         state: Any = "diverged" if isinstance(error, Diverged) else "failed"
+        state = "pruned" if isinstance(error, Pruned) else state
         return Outcome(state, reason[:_LONGEST_REASON], seconds=run.seconds)
 
 

@@ -14,6 +14,7 @@ from tuner.config import Params, Sweep
 from tuner.metrics.tracker import Outcome, TrackingRules
 from tuner.records import Row
 from tuner.usercode import Target, is_built_in
+from tuner.usercode.lifecycle import Question, Reply
 
 Datasets = Mapping[tuple[str | None, str | None], Any]
 """What each learner is built with on each task, by their names. Either may be None."""
@@ -132,11 +133,19 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Suggest:
+    """The driver's reply to `Asked`."""
+
+    run: str
+    reply: Reply
+
+
+@dataclass(frozen=True)
 class Shutdown:
     pass
 
 
-Order = Assign | Continue | Save | Release | Answer | Shutdown
+Order = Assign | Continue | Save | Release | Answer | Suggest | Shutdown
 
 
 @dataclass(frozen=True)
@@ -211,6 +220,14 @@ class PassesLost:
 
 
 @dataclass(frozen=True)
+class Asked:
+    """The run's Optuna objective waits for the value of a parameter."""
+
+    run: str
+    question: Question
+
+
+@dataclass(frozen=True)
 class Output:
     runs: Sequence[str]
     text: str
@@ -249,6 +266,7 @@ class Finished:
     """A staged copy of the run's folder, from a worker that cannot see the sweep's."""
     written: Sequence[str] = ()
     """The files that it wrote outside its own folder."""
+    user_attrs: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -274,6 +292,7 @@ Report = (
     | Passes
     | PassesLost
     | Unaligned
+    | Asked
     | Output
     | Notice
     | Saved

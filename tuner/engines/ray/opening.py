@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from tuner.config import Sweep
-from tuner.config.methods import SAMPLERS
+from tuner.config.methods import sampler_named
 from tuner.engines.base import Engine
 from tuner.engines.ray.cluster import is_connected, start_ray
 from tuner.inputs.code_upload import CodeUpload
@@ -32,7 +32,7 @@ def ray_engine(
         archive = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "files.zip")
         joins = address not in (None, "", "local") and not is_connected()
         upload = CodeUpload.pack(sweep, archive, note) if joins else None
-        needed = ["tuner.engines.ray.engine", SAMPLERS[sweep.settings.method].sampler]
+        needed = ["tuner.engines.ray.engine", sampler_named(sweep.settings.method).sampler]
         with _descriptors_to(log):
             cluster = start_ray(
                 address,

@@ -1,19 +1,23 @@
 """Optuna's samplers, on a study in memory that follows the sweep's state."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import optuna
 from optuna import samplers
 from optuna.trial import FrozenTrial, TrialState
 
-from tuner.config import Params, coverage
-from tuner.config.domains import Axis, Labels
+from tuner.config import Params, Space, coverage
+from tuner.config.domains import Domain, Pick, Point
 from tuner.config.settings import values_of
-from tuner.records import Trial
-from tuner.search.distributions import distribution, quiet
+from tuner.config.space import Dimension
+from tuner.records import ImportedTrial, Trial
+from tuner.search.distributions import as_optuna, quiet, suggest
 from tuner.search.ranking import excess, violations
+from tuner.search.samplers.warm_start import WarmStart, near
 from tuner.store import SweepState
 from tuner.store.task_scores import values_so_far
 
@@ -21,10 +25,15 @@ _MAX_RANDOM_STARTS = 10
 _TRIES = 2
 _TRIES_IN_A_SEQUENCE = 200
 _INFEASIBLE = 1e100
+_USUAL_PARAMETERS = 4
+"""Stands for the size of a space that an objective has yet to reveal."""
 
 
 class OptunaSampler:
-    """Serves `qmc`, `gp`, `cmaes` and `nsga2`. Its study always minimises."""
+    """Serves `qmc`, `gp`, `cmaes` and `nsga2`, and `random` for an Optuna objective.
+
+    Its study always minimises.
+    """
 
     def __init__(self, state: SweepState, width: int) -> None:
         self._state, self._sweep, self._width = state, state.sweep, width
@@ -34,6 +43,13 @@ class OptunaSampler:
         declared = (one for spec in self._sweep.specs for one in spec.parameters or ())
         self._defaults = {parameter.name: parameter.default for parameter in declared}
         self._worst_violation = 0.0
+        self._warm_start = WarmStart(
+            self._guiding_trials(), self._sweep.objectives, self._random_starts
+        )
+        self._open_starts = set(range(len(self._warm_start.guides)))
+        """The numbers of the guided trials that have not ended."""
+        self._joined: list[FrozenTrial] = []
+        self._has_run_out = False
         self._ended = 0
         """How many entries of `state.ended` have been read."""
         with quiet():
@@ -41,30 +57,77 @@ class OptunaSampler:
             self._catch_up(replaying=True)
 
     def propose(self, number: int) -> Iterator[Params]:
+        space = self._sweep.space
+        if pick := self._near_a_guide(self._state.draw_index(number), space, ""):
+            yield space.sample(pick)
         # A Sobol sequence stays even if its forbidden points are skipped.
-        skips = self._sweep.settings.method == "qmc" and self._sweep.space.has_rules
+        skips = self._sweep.settings.method == "qmc" and space.has_rules
         for attempt in range(_TRIES_IN_A_SEQUENCE if skips else _TRIES):
             with quiet():
                 self._catch_up()
                 self._running[number] = trial = self._ask(number, attempt)
-                params = self._sweep.space.sample(lambda name, axis: self._pick(number, name, axis))
+                params = space.sample(functools.partial(suggest, trial))
             yield params
             # The proposal was a repeat or forbidden, and will not run.
             self._study.tell(trial, state=TrialState.FAIL)
             self._running.pop(number, None)
 
+    def suggest(self, trial: Trial, name: str, domain: Domain) -> Any:
+        """Choose one more value for an Optuna objective's trial."""
+        if pick := self._near_a_guide(
+            trial.number, Space([Dimension(name, (name,), domain)]), name
+        ):
+            return domain.sample(name, pick)
+        with quiet():
+            if trial.number not in self._running:
+                self._catch_up()
+                adopted = self._adopt(trial, False) if trial.params else None
+                self._running[trial.number] = adopted or self._ask(trial.number, 0)
+            return domain.sample(name, functools.partial(suggest, self._running[trial.number]))
+
+    def has_run_out(self) -> bool:
+        """Say whether the sampler has stopped its study, as one does that has tried every point."""
+        with quiet():
+            self._catch_up()
+        return self._has_run_out
+
+    def _guiding_trials(self) -> Sequence[ImportedTrial]:
+        return self._state.imported
+
+    def _near_a_guide(self, index: int, space: Space, salt: str) -> Pick | None:
+        """Return what picks the values of the trial at `index`, if an earlier one guides it."""
+        if index >= len(self._warm_start.guides):
+            return None
+        point = _point(space, self._warm_start.guides[index].params, self._defaults) or {}
+        rng = random.Random(f"{self._sweep.settings.seed}/warm/{index}/{salt}")
+        return functools.partial(near, point, rng)
+
+    def _join(self, earlier: Iterable[ImportedTrial]) -> None:
+        """Add earlier trials to the study, and to any that replaces it."""
+        space = (
+            self._state.explored.space if self._sweep.settings.define_by_run else self._sweep.space
+        )
+        # Whether they met this sweep's constraints on metrics is not known.
+        for trial in () if self._sweep.metric_constraints else earlier:
+            if point := _point(space, trial.params, self._defaults):
+                params, distributions = as_optuna(point)
+                frozen = optuna.trial.create_trial(
+                    params=params, distributions=distributions, values=self._losses(trial.values)
+                )
+                self._joined.append(frozen)
+                self._study.add_trial(frozen)
+
     def _ask(self, number: int, attempt: int) -> optuna.Trial:
         return self._study.ask()
 
-    def _pick(self, number: int, name: str, axis: Axis) -> Any:
-        trial = self._running[number]
-        if isinstance(axis, Labels):
-            return trial.suggest_categorical(name, axis.labels)
-        high = axis.nearest(axis.high)
-        if axis.integer:
-            step = int(axis.step or 1)
-            return trial.suggest_int(name, int(axis.low), int(high), step=step, log=axis.log)
-        return trial.suggest_float(name, axis.low, high, step=axis.step, log=axis.log)
+    def _point_of(self, trial: Trial) -> Point | None:
+        if not self._sweep.settings.define_by_run:
+            return _point(self._sweep.space, trial.params, self._defaults)
+        domains = {d.name: d.domain for d in self._sweep.space.dimensions if d.name in trial.params}
+        domains |= self._state.suggested.get(trial.number, {})
+        return _point(
+            Space([Dimension(n, (n,), one) for n, one in domains.items()]), trial.params, {}
+        )
 
     def _catch_up(self, *, replaying: bool = False) -> None:
         """Tell the study of the trials that have ended, paused or started since the last call."""
@@ -82,22 +145,34 @@ class OptunaSampler:
                 self._finish(trial, values, replaying)
         for number in self._running.keys() - state.unfinished.keys():
             self._study.tell(self._running.pop(number), state=TrialState.FAIL)
-        for number, trial in state.unfinished.items():
+        # An objective's trial joins the study when it asks for a value.
+        for number, trial in () if self._sweep.settings.define_by_run else state.unfinished.items():
             is_new = number not in self._running and number not in self._told
-            if is_new and (adopted := self._adopt(trial.params, replaying)):
+            if is_new and (adopted := self._adopt(trial, replaying)):
                 self._running[number] = adopted
 
     def _finish(self, trial: Trial, values: Sequence[float] | None, replaying: bool) -> None:
-        """Tell an outcome. A GP fits the values themselves, so a `log` metric goes as its log."""
-        losses = [
-            objective.loss(math.log(max(value, 1e-300)) if objective.log else value)
-            for objective, value in zip(self._sweep.objectives, values or (), strict=False)
-        ]
-        asked = self._running.pop(trial.number, None) or self._adopt(trial.params, replaying)
-        if asked:
+        asked = self._running.pop(trial.number, None)
+        by_run = self._sweep.settings.define_by_run
+        if asked and by_run and asked.params.keys() != (self._point_of(trial) or {}).keys():
+            self._study.tell(asked, state=TrialState.FAIL)  # Some values came from elsewhere.
+            asked = None
+        if asked := asked or self._adopt(trial, replaying):
             self._tell_constraints(asked, trial)
-            self._tell(asked, trial, losses)
+            self._tell(asked, trial, self._losses(values or ()))
         self._told.add(trial.number)
+        if trial.number in self._open_starts:
+            self._open_starts.remove(trial.number)
+            if not self._open_starts:
+                starts = self._state.trials[: len(self._warm_start.guides)]
+                self._join(self._warm_start.borne_out(starts))
+
+    def _losses(self, values: Sequence[float]) -> list[float]:
+        """A GP fits the values themselves, so a `log` metric goes as its logarithm."""
+        return [
+            objective.loss(math.log(max(value, 1e-300)) if objective.log else value)
+            for objective, value in zip(self._sweep.objectives, values, strict=False)
+        ]
 
     def _tell_constraints(self, asked: optuna.Trial, trial: Trial) -> None:
         """A GP needs a finite number, so an unknown violation goes as the worst one so far."""
@@ -113,16 +188,13 @@ class OptunaSampler:
             losses = [_INFEASIBLE * (1 + over)]
         self._study.tell(asked, losses or [math.inf] * len(self._sweep.objectives))
 
-    def _adopt(self, params: Params, replaying: bool) -> optuna.Trial | None:
-        """Add a configuration that this study did not propose, as a running trial.
-
-        One that lies outside the space is left out, as it would be taken for a point on the edge.
-        """
-        if (inside := coverage.within(self._sweep.space, params, self._defaults)) is None:
+    def _adopt(self, ours: Trial, replaying: bool) -> optuna.Trial | None:
+        """Add a configuration that this study did not propose, as a running trial."""
+        if (point := self._point_of(ours)) is None:
             return None
-        point = self._sweep.space.locate(inside)
-        self._study.enqueue_trial({name: value for name, (_, value) in point.items()})
-        trial = self._study.ask({name: distribution(axis) for name, (axis, _) in point.items()})
+        values, distributions = as_optuna(point)
+        self._study.enqueue_trial(values)
+        trial = self._study.ask(distributions)
         if replaying and trial.number and self._sweep.settings.method in ("qmc", "cmaes", "nsga2"):
             # These count their draws and generations as they sample, from the second trial on.
             _ = trial.relative_params
@@ -133,13 +205,17 @@ class OptunaSampler:
         # A resumed sweep must not draw the same numbers again.
         seed = (self._sweep.settings.seed + 1_000_003 * len(self._state.by_number)) % 2**32
         self._study = optuna.create_study(sampler=self._sampler(seed), directions=directions)
-        self._study.add_trials(finished)
+        # Optuna's own `stop` works only inside `optimize`.
+        vars(self._study)["stop"] = functools.partial(setattr, self, "_has_run_out", True)
+        self._study.add_trials([*self._joined, *finished])
         self._running.clear()
 
     def _sampler(self, seed: int) -> samplers.BaseSampler:
         sweep = self._sweep
         if sweep.settings.method == "gp":
             return samplers.GPSampler(seed=seed, n_startup_trials=self._random_starts)
+        if sweep.settings.method == "random":
+            return samplers.RandomSampler(seed)
         if sweep.settings.method == "qmc":
             independent = samplers.RandomSampler(seed)
             return samplers.QMCSampler(
@@ -147,7 +223,7 @@ class OptunaSampler:
             )
         # A generation smaller than the number of trials in flight would waste the rest.
         if sweep.settings.method == "cmaes":
-            usual = 4 + int(3 * math.log(len(sweep.space.searched)))
+            usual = 4 + int(3 * math.log(len(sweep.space.searched) or _USUAL_PARAMETERS))
             return samplers.CmaEsSampler(seed=seed, popsize=max(usual, self._width))
         # Optuna's default crossover only swaps coordinates, so it never refines a step size.
         return samplers.NSGAIISampler(
@@ -155,3 +231,9 @@ class OptunaSampler:
             population_size=max(4, self._width, min(50, (sweep.budget or 1000) // 10)),
             crossover=samplers.nsgaii.BLXAlphaCrossover(),
         )
+
+
+def _point(space: Space, params: Params, defaults: dict[str, Any]) -> Point | None:
+    """A configuration outside the space has no point, as it would be taken for one on the edge."""
+    inside = coverage.within(space, params, defaults)
+    return None if inside is None else space.locate(inside)

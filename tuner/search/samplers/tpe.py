@@ -20,17 +20,13 @@ _WINDOW = 250
 _GOOD = 25
 
 
-class _ReseededTpe(samplers.TPESampler):
-    """Has a new seed, but keeps what an earlier sampler has worked out about the search space."""
+class _ReseedableTpe(samplers.TPESampler):
+    """Takes a new seed, and keeps what it has worked out about the search space."""
 
-    def __init__(self, earlier: samplers.BaseSampler, seed: int, random_starts: int) -> None:
-        super().__init__(seed=seed, n_startup_trials=random_starts)
-        self._first: samplers.BaseSampler = getattr(earlier, "_first", earlier)
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, Any]:
-        return self._first.infer_relative_search_space(study, trial)
+    def reseed(self, seed: int) -> None:
+        """This gives the draws of a new sampler with that seed, for a twentieth of its cost."""
+        self._rng.rng.seed(seed)
+        self._random_sampler._rng.rng.seed(seed)
 
 
 class TpeSampler(OptunaSampler):
@@ -41,19 +37,22 @@ class TpeSampler(OptunaSampler):
         self._window: dict[int, FrozenTrial] = {}
         searched = state.sweep.space.searched
         conditional = any(d.when or getattr(d.domain, "or_zero", False) for d in searched)
+        conditional |= bool(state.sweep.settings.define_by_run)
         self._options: dict[str, Any] = {"multivariate": True, "group": True} if conditional else {}
         super().__init__(state, width)
 
     def _sampler(self, seed: int) -> samplers.BaseSampler:
-        return samplers.TPESampler(seed=seed, n_startup_trials=self._random_starts, **self._options)
+        self._tpe = _ReseedableTpe(seed=seed, n_startup_trials=self._random_starts, **self._options)
+        return self._tpe
 
     def _ask(self, number: int, attempt: int) -> optuna.Trial:
         index = self._state.draw_index(number)
         seed = random.Random(f"{self._sweep.settings.seed}/tpe/{index}/{attempt}").getrandbits(32)
         if self._options:
+            # The order of its groups depends on when it first saw each trial.
             self._study.sampler = self._sampler(seed)
         else:
-            self._study.sampler = _ReseededTpe(self._study.sampler, seed, self._random_starts)
+            self._tpe.reseed(seed)
         return self._study.ask()
 
     def _tell(self, asked: optuna.Trial, trial: Trial, losses: list[float]) -> None:
@@ -89,7 +88,7 @@ class TpeSampler(OptunaSampler):
             best = sorted(complete, key=lambda t: (excess(t.constraints.values()), t.values))[
                 :_GOOD
             ]
-        chosen = {trial.user_attrs["number"] for trial in best}
+        chosen = {trial.user_attrs["number"] for trial in best if trial.user_attrs}
         others = [number for number in self._finished if number not in chosen]
         chosen.update(rng.sample(others, min(len(others), _WINDOW - len(chosen))))
         return [number for number in self._finished if number in chosen]

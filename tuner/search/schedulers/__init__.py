@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tuner.config import Params
-from tuner.config.methods import SCHEDULERS
+from tuner.config.methods import scheduler_named
 from tuner.records import Trial
 from tuner.store import SweepState
 
@@ -90,7 +90,7 @@ class RunToEndScheduler:
 def create_scheduler(state: SweepState) -> Scheduler:
     """Return the scheduler that the sweep names, which has seen all its trials so far."""
     settings = state.sweep.settings.early_terminate
-    kind = pkgutil.resolve_name(SCHEDULERS[settings.type]) if settings else RunToEndScheduler
+    kind = pkgutil.resolve_name(scheduler_named(settings.type)) if settings else RunToEndScheduler
     scheduler: Scheduler = kind(state)
     for trial in state.trials:
         scheduler.observe(trial)

@@ -1,0 +1,67 @@
+"""A sampler that the user has given: any of Optuna's, or a class for our `Sampler` protocol."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+
+import optuna
+from optuna import samplers
+from optuna.trial import TrialState
+
+from tuner.config import Params
+from tuner.records import ImportedTrial, Trial
+from tuner.search.samplers import Sampler
+from tuner.search.samplers.optuna_sampler import OptunaSampler
+from tuner.search.samplers.plain import RandomSampler
+from tuner.store import SweepState
+
+
+def given_sampler(state: SweepState, width: int) -> Sampler:
+    given = state.sweep.plugins["method"]
+    if isinstance(given, samplers.BaseSampler):
+        return GivenOptunaSampler(state, width)
+    sampler: Sampler = given(state, width)
+    return sampler
+
+
+class GivenOptunaSampler(OptunaSampler):
+    """Tells the sampler of outcomes as Optuna would, except that divergence is an infinite loss."""
+
+    def __init__(self, state: SweepState, width: int) -> None:
+        self._random = RandomSampler(state, width)
+        super().__init__(state, width)
+        self._join(() if self._guiding_trials() else state.imported)
+
+    def propose(self, number: int) -> Iterator[Params]:
+        """Random draws follow when the sampler repeats itself, unless it lists its points."""
+        if not self.has_run_out():
+            yield from super().propose(number)
+        lists_points = isinstance(
+            self._study.sampler, samplers.GridSampler | samplers.BruteForceSampler
+        )
+        if not (lists_points or self.has_run_out()):
+            yield from self._random.propose(number)
+
+    def _sampler(self, seed: int) -> samplers.BaseSampler:
+        sampler: samplers.BaseSampler = self._sweep.plugins["method"]
+        if self._sweep.whole:
+            sampler = copy.deepcopy(sampler)  # Each cell needs its own.
+        if self._state.by_number:
+            sampler.reseed_rng()  # With its first seed it would repeat the trials so far.
+        return sampler
+
+    def _guiding_trials(self) -> Sequence[ImportedTrial]:
+        """With a known space, the sampler sees earlier trials as if it went on with their study."""
+        return self._state.imported if self._sweep.settings.define_by_run else ()
+
+    def _tell(self, asked: optuna.Trial, trial: Trial, losses: list[float]) -> None:
+        for name, value in trial.user_attrs.items():
+            asked.set_user_attr(name, value)
+        if trial.state in ("complete", "diverged"):
+            super()._tell(asked, trial, losses)
+        elif trial.state == "failed":
+            self._study.tell(asked, state=TrialState.FAIL)
+        else:
+            if len(losses) == 1:
+                asked.report(losses[0], math.ceil(trial.step))
+            self._study.tell(asked, state=TrialState.PRUNED)

@@ -1,0 +1,121 @@
+"""Recognises an Optuna objective, and reads what its script says of the study. Needs no Optuna."""
+
+import ast
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from trainables import Spec
+from tuner.usercode.import_hooks import after_import
+from tuner.usercode.target import Target
+
+_SUGGEST = re.compile(r"suggest_(float|int|categorical|(log|discrete_)?uniform)")
+_ANNOTATION = re.compile(r"\boptuna\..*Trial\b|^(Base)?Trial$")
+
+_importing: ContextVar[bool] = ContextVar("importing", default=False)
+
+
+@dataclass(frozen=True)
+class ObjectiveSpec(Spec):
+    directions: Sequence[str] = ()
+    """Those of the `create_study` in its file, if that has one and they can be read."""
+    asks_to_prune: bool = False
+
+
+class _StudyStarted(BaseException):
+    """Ends the import of a script at the line that would run its own search."""
+
+
+def is_objective(function: Callable[..., Any], target: Target) -> bool:
+    """The name `trial` alone decides only without `parameters`, which could be meant by it."""
+    if target.define_by_run is not None:
+        return target.define_by_run
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    if first is None:
+        return False
+    code = getattr(_innermost(function), "__code__", None)
+    suggests = code and any(map(_SUGGEST.fullmatch, code.co_names))
+    if suggests or _ANNOTATION.search(inspect.formatannotation(first.annotation).strip("'")):
+        return first.name not in ("params", "config")
+    is_named_so = first.name == "trial" or (first.name == "t" and "optuna" in sys.modules)
+    return is_named_so and not target.has_parameters
+
+
+def objective_spec(name: str, function: Any, learner: Any, target: Target) -> ObjectiveSpec:
+    """A function that is given from Python may lie among unrelated studies, which are not read."""
+    source, directions = "", tuple[str, ...]()
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        source = inspect.getsource(inner := _innermost(function))
+        if isinstance(target.trainable, str):
+            directions = _directions_in(Path(inspect.getfile(inner)))
+    asks = "should_prune" in source or "PruningCallback" in source
+    return ObjectiveSpec(name, learner=learner, directions=directions, asks_to_prune=asks)
+
+
+def _directions_in(file: Path) -> tuple[str, ...]:
+    """Return the directions that every `create_study` in `file` spells out alike, or none."""
+    found: set[tuple[str, ...]] = set()
+    for call in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("create_study"):
+            named = {keyword.arg: keyword.value for keyword in call.keywords}
+            value = named.get("direction") or named.get("directions")
+            if value is None:
+                found.add(() if None in named else ("minimize",))
+                continue
+            items = value.elts if isinstance(value, ast.List | ast.Tuple) else [value]
+            words = tuple(ast.unparse(item).strip("'").rpartition(".")[2].lower() for item in items)
+            literal = not any(isinstance(item, ast.Name) for item in items)
+            found.add(words if literal and set(words) <= {"minimize", "maximize"} else ())
+    return found.pop() if len(found) == 1 else ()
+
+
+@contextlib.contextmanager
+def up_to_its_search(file: Path) -> Iterator[None]:
+    """Import a script that has no `__main__` guard, without running or storing its own study."""
+    source = file.read_bytes()
+    is_script = b"create_study" in source and b".optimize(" in source and b"suggest_" in source
+    if is_script:
+        _watch_optuna()
+    token = _importing.set(is_script)
+    try:
+        with contextlib.suppress(_StudyStarted):
+            yield
+    finally:
+        _importing.reset(token)
+
+
+@functools.cache
+def _watch_optuna() -> None:
+    after_import("optuna", _guard)
+
+
+def _guard(optuna: ModuleType) -> None:
+    create, optimize = optuna.create_study, optuna.Study.optimize
+
+    @functools.wraps(create)
+    def create_study(**options: Any) -> Any:
+        return create(**{**options, "storage": None} if _importing.get() else options)
+
+    @functools.wraps(optimize)
+    def optimize_unless_importing(*arguments: Any, **options: Any) -> Any:
+        if _importing.get():
+            raise _StudyStarted
+        return optimize(*arguments, **options)
+
+    vars(optuna)["create_study"] = vars(optuna.study)["create_study"] = create_study
+    optuna.Study.optimize = optimize_unless_importing
+
+
+def _innermost(function: Any) -> Any:
+    """Return the function behind partials, decorators and callable objects."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    return function if inspect.isroutine(function) else type(function).__call__
