@@ -77,7 +77,7 @@ def sweep_inline(source, out, *, workers=1, observers=(), until=None, stop_when=
     inputs, folder = SweepInputs.prepare(sweep, print), store.Folder(out)
     new = None if folder.holds_sweep() else (sweep, {})
     with store.Writer(store.Folder.create("", out) if new else folder, new) as writer:
-        if sweep.budget != writer.state.budget:
+        if sweep.budget != writer.state.budget and sweep.settings.method != "pbt":
             writer.append(events.BudgetChanged(sweep.budget))
         engine = InlineEngine(workers, sweep.specs, lambda: until and until(writer.state))
         with contextlib.suppress(Killed):

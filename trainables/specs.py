@@ -158,6 +158,8 @@ class Spec:
     """The learner has `test`."""
     review: Callable[[Set[str], Sequence[str]], Sequence[str]] | None = None
     """Warnings about a sweep, given the names that it searches and those of its objectives."""
+    inherited: Sequence[str] = ()
+    """The parameters that a run cannot change once it has begun, such as a model's shape."""
 
     def parameter(self, name: str) -> Parameter:
         """The declared parameter `name`. Raises `SettingError` if there is none."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tuner.schedules import Change
+
 State = Literal["complete", "pruned", "diverged", "failed", "running"]
 STATES: tuple[State, ...] = ("complete", "pruned", "diverged", "failed", "running")
 
@@ -98,7 +100,12 @@ class Trial(Record):
     curve: Curve = field(default_factory=Curve, repr=False, compare=False)
     paused: bool = field(default=False, repr=False)
     parent: dict[str, Any] | None = field(default=None, repr=False)
-    """For a fork, the `trial` whose state it started from, and that trial's `step` at the time."""
+    """For a fork, the `trial` whose state it started from, and that trial's `step` at the time.
+
+    In a population it also has the number of the trial that this one `replaces`.
+    """
+    schedule: list[Change] = field(default_factory=list, repr=False, compare=False)
+    """What it has trained with since pass 0, if its values may change. Otherwise it is empty."""
     path: Path | None = field(default=None, repr=False, compare=False)
     """The folder with the files that its first run wrote, if any are kept."""
     user_attrs: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -107,6 +114,11 @@ class Trial(Record):
     def record(self, *, history: bool = False) -> dict[str, Any]:
         attributes = {"user_attrs": self.user_attrs} if self.user_attrs else {}
         return super().record(history=history) | attributes
+
+    def record(self, *, history: bool = False) -> dict[str, Any]:
+        changes = [change._asdict() for change in self.schedule]
+        lineage = {"parent": self.parent, "schedule": changes} if changes else {}
+        return super().record(history=history) | lineage
 
     @property
     def id(self) -> str:

@@ -224,7 +224,7 @@ class Result:
 
     @cached_property
     def _advice(self) -> list[Advice]:
-        if self.sweep.compares:
+        if self.sweep.compares or self.sweep.settings.method == "pbt":
             return []
         return advice.advise(self.stored.sweep, self.records, self.best)
 

@@ -85,6 +85,7 @@ SPECS = [
         ),
         passes=8,
         data=_DATA,
+        inherited=("hidden", "dimension"),
         paper=Preset(_PAPER, passes=100),
     )
 ]

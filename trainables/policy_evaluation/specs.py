@@ -109,6 +109,7 @@ def _spec(name: str, learner: str, summary: str, *own: Parameter, **overrides: A
         "cohort_size": _cohort_size,
         "gpu_from": 256,
         "review": _review,
+        "inherited": ("stored_start", "reports_per_pass"),
     }
     return Spec(name, f"Policy evaluation: {summary}", **settings | overrides)
 

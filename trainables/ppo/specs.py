@@ -38,6 +38,7 @@ SPECS = [
         ),
         passes=10,
         data=_DATA,
+        inherited=("hidden", "environments", "normalize_observations"),
         paper=Preset({**_PAPER, "lr": 3e-4}, passes=98),
     )
 ]

@@ -98,6 +98,16 @@ SPECS = [
         ),
         passes=10,
         data=_DATA,
+        inherited=(
+            "policy",
+            "width",
+            "hidden",
+            "exemplars",
+            "pool_size",
+            "template_count",
+            "word_sets",
+            "edits",
+        ),
         paper=Preset(_PAPER, passes=146),
     )
 ]

@@ -75,6 +75,7 @@ SPECS = (
         ),
         passes=25,
         data=_DATA,
+        inherited=("encoder", "width", "layers", "heads", "baseline_start"),
         paper=Preset(_PAPER, passes=500),
     ),
 )

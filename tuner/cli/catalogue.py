@@ -17,6 +17,7 @@ from tuner import config
 from tuner.cli.arguments import Assignments, File, remark, say, write_new
 from tuner.config.data import located
 from tuner.config.overrides import parse_assignments
+from tuner.config.population import changeable
 from tuner.config.space import Dimension
 from tuner.errors import InputError
 from tuner.inputs.earlier import read_earlier_trials
@@ -72,6 +73,13 @@ def check(
         section = getattr(settings, key)
         facts[key] = section and section.model_dump(exclude_none=True)
     facts["devices here"] = devices
+    if settings.method == "pbt":
+        changed = dict.fromkeys(d.name for cell in sweep.cells for d in changeable(cell))
+        facts["pbt"] = sweep.population.model_dump(exclude={"change", "inherit"})
+        facts["changed"] = ", ".join(changed)
+        inherited = (d.name for d in sweep.space.searched if d.name not in (*changed, "trainable"))
+        facts["inherited"] = ", ".join(inherited) or None
+    facts["schedule"] = f"{len(settings.schedule)} entries" if settings.schedule else None
     say(f"{file} is valid.\n")
     say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
     rows: list[list[Any]] = [

@@ -25,7 +25,7 @@ from tuner.cli.arguments import (
 from tuner.cli.backends import RemoteBackend
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError, Interrupted
-from tuner.reporting import tables
+from tuner.reporting import summary, tables
 from tuner.reporting.outcome import describe
 from tuner.result import Result
 
@@ -97,6 +97,7 @@ def run(
         say(json.dumps(trial.record(history=True)))
     else:
         params = ", ".join(f"{name}={value}" for name, value in trial.params.items())
+        params = "\n".join([params, *summary.schedule(plan.cells[0], trial)])
         outcome = f"value {trial.value}" if trial.state == "complete" else trial.reason
         names = [name for o in plan.objectives for name in (o.name, o.step) if name]
         say(f"{tables.curve(trial, names)}\n\n{params}\n{trial.state}: {outcome}")

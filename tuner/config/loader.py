@@ -21,6 +21,7 @@ from tuner.config.earlier import read_learn_from
 from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
 from tuner.config.parameters import read_space
 from tuner.config.plugins import read_plugins
+from tuner.config.population import check_population, resolve_population
 from tuner.config.settings import Objective, Settings, read_settings
 from tuner.config.space import Space
 from tuner.config.starts import read_starts
@@ -63,6 +64,9 @@ def load(
         if (completed := for_objective(document, settings, specs, plugins)) is not settings:
             settings, specs = completed, _resolve(document, completed, folder)
     labels = list(entries_of(settings.trainable))
+    if settings.method == "pbt" and not labels and usercode.resumes_by_itself(specs[0]):
+        content["resumable"], settings = True, settings.model_copy(update={"resumable": True})
+        specs = _resolve(document, settings, folder)
     shared = read_space(document, specs, labels, program=settings.trainable is None)
     space = joined(shared, read_own_spaces(document, specs))
     tasks = read_tasks(document, settings, specs)
@@ -71,6 +75,11 @@ def load(
     _check_plan(document, settings, len(objectives))
     check_tasks(document, settings, objectives)
     read_constraints(document, settings.constraints, ())  # Only this document knows the lines.
+
+    population = resolve_population(document, settings, specs, objectives, space)
+    if not names_code and (population or settings.schedule):
+        problem = "needs a `trainable` or a program, since tuner must save and copy its runs."
+        raise document.error(("method" if population else "schedule",), problem)
 
     names_files = _check_data(document, specs, folder)
     targets = targets_of(settings, folder)
@@ -90,6 +99,7 @@ def load(
         "metric": dumped[0] if len(dumped) == 1 else None,
         "metrics": dumped if dumped[1:] else None,
         "method": content["method"] if "method" in plugins else settings.method,
+        "pbt": population,
         "trials": settings.trials or settings.run_cap,
         "seed": settings.seed,
         "start_from": starts or None,
@@ -235,6 +245,7 @@ def check_cell(document: Document, cell: Sweep) -> None:
     if cell.settings.method == "grid":
         _check_grid(document, space)
     check_formulas(document, cell)
+    check_population(document, cell)
 
 
 def _check_grid(document: Document, space: Space) -> None:

@@ -159,6 +159,20 @@ class Confirm(_Section):
     seeds: Annotated[Whole, Field(ge=2, le=1000)] = 10
 
 
+class Population(_Section):
+    every: Count = 1
+    """The loader fills it in, as a tenth of the passes."""
+    explore: Annotated[Literal["perturb", "pb2"], BeforeValidator(_word)] = "perturb"
+    fraction: Annotated[Number, Field(gt=0, le=0.5)] = 0.25
+    change: Annotated[list[str], BeforeValidator(_as_list)] | None = None
+    inherit: Annotated[list[str], BeforeValidator(_as_list)] = []
+
+
+class ScheduleEntry(_Section):
+    after: Annotated[Number, Field(gt=0)]
+    parameters: dict[str, Any] = {}
+
+
 class Resources(_Section):
     cpu: Annotated[Number, Field(ge=0.01)] = 1
     gpu: Annotated[Number, Field(ge=0)] | Literal["auto"] = 0
@@ -227,6 +241,8 @@ class Settings(_Section):
     seeds: Annotated[Count, Field(le=100)] = 1
     parameters: Any = None
     constraints: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=32)] = []
+    schedule: list[ScheduleEntry] = []
+    pbt: Population | None = None
     patience: Count | None = None
     start_from: Any = None
     learn_from: Annotated[list[EarlierSource], BeforeValidator(_listed)] | None = None

@@ -15,10 +15,11 @@ from tuner.config.document import Document
 from tuner.config.expressions import Expression
 from tuner.config.learners import entries_of, targets_of
 from tuner.config.parameters import read_space
-from tuner.config.settings import Objective, Settings, read_settings
+from tuner.config.settings import Objective, Population, Settings, read_settings
 from tuner.config.space import MAX_GRID as MAX_GRID
 from tuner.config.space import Flat, Params, Space
 from tuner.config.tasks import Task, joined, read_own_spaces, read_tasks
+from tuner.schedules import Change
 from tuner.usercode import Target
 
 
@@ -107,6 +108,20 @@ class Sweep:
         if math.isinf(size := sum(self._grid_sizes)):
             return self.settings.trials
         return int(min(size, self.settings.trials or size))
+
+    @property
+    def population(self) -> Population:
+        return self.settings.pbt or Population()
+
+    def schedule_from(self, params: Params) -> list[Change]:
+        """Return the schedule of a run that begins with `params`. Most sweeps have none."""
+        if not (self.settings.schedule or self.settings.method == "pbt"):
+            return []
+        changes, flat = [Change(0, params)], self.space.flatten(params)
+        for entry in self.settings.schedule:
+            flat |= {name: value for name, value in entry.parameters.items() if name in flat}
+            changes.append(Change(entry.after, self.space.nest(flat)))
+        return changes
 
     @property
     def start_from(self) -> list[Flat]:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 
 from tuner import usercode
+from tuner.driver.forks import schedule_of
 from tuner.driver.pool import Worker, WorkerPool
 from tuner.driver.retention import CellRetention
 from tuner.driver.retries import RetryPolicy
@@ -137,4 +138,5 @@ class Assigner:
             isolate=self._retries.isolates(run),
             learner=cell.learner,
             task=run.task,
+            schedule=schedule_of(self._study.state, run),
         )

@@ -24,6 +24,7 @@ class FirstFailuresCheck:
             return None
         self._failures.append(trial)
         self._active = trial.state == "failed" and _kind(trial) == _kind(self._failures[0])
+        self._active &= not any(other.paused for other in self._state.unfinished.values())
         if self._active and len(self._failures) == FIRST_FAILURES:
             evidence = Result(self._state).failure(self._failures[0])
             return f"The first {FIRST_FAILURES} trials all failed alike. {evidence}"

@@ -1,8 +1,11 @@
 """Starts a new trial from another's state, once that state is on disk."""
 
 from tuner.driver.pool import WorkerPool
+from tuner.records import Run
+from tuner.schedules import Change
+from tuner.search.population.selection import select
 from tuner.search.schedulers import Fork
-from tuner.store import RunFiles
+from tuner.store import RunFiles, SweepState
 from tuner.study.base import BaseStudy
 from tuner.worker.messages import Save
 
@@ -12,6 +15,20 @@ class PendingForks:
         self._study, self._pool, self._files = study, pool, files
         self._pending: list[tuple[Fork, set[str]]] = []
         """Each fork, with the runs of its parent that have yet to save."""
+        for trial in study.state.unfinished.values():
+            for run in (run for run in trial.runs if trial.parent and not run.history):
+                files.drop_folder(run.id)  # A crash cut off its rows, so it starts from pass 0.
+
+    def select(self) -> None:
+        """Carry out the selection in each population. All their members must have paused."""
+        study = self._study
+        for index, cell in enumerate(study.state.cells):
+            if cell.sweep.settings.method == "pbt":
+                for decision in select(cell, may_fork=not study.limits.is_cut_short(index)):
+                    if isinstance(decision, Fork):
+                        self._start(decision)
+                    else:
+                        study.apply(decision)
 
     def request(self, fork: Fork) -> None:
         unsaved = {run.id for run in fork.trial.runs if run.id in self._pool.holder}
@@ -43,10 +60,22 @@ class PendingForks:
         ]
         axis = study.sweep.objective.step or "pass"
         step = min(rows[-1][axis] if rows else 0 for rows in inherited)
-        child = study.add_trial(fork.params, {"trial": parent.number, "step": step}, parent.task)
+        origin = {"trial": parent.number, "step": step}
+        if fork.replaces:
+            # From an older state it follows its parent's schedule up to the selection.
+            origin |= {"step": parent.step, "replaces": fork.replaces.number}
+        child = study.add_trial(fork.params, origin, parent.task)
+        # The log is committed later, so it never shows a fork whose files are half copied.
         for source, target, rows in zip(parent.runs, child.runs, inherited, strict=True):
+            self._files.drop_folder(target.id)
             if rows:
                 study.record(target, 0, rows, None)
-                study.log.commit(sync=True)
                 self._files.copy_state(source.id, target.id)
         study.queue.append(child)
+
+
+def schedule_of(state: SweepState, run: Run) -> list[Change]:
+    """Return the schedule of the run's trial, with the parameters as its learner gets them."""
+    cell, trial = state.sweep.cells[state.cell_index(run)], state.by_number.get(run.number)
+    changes = trial.schedule if trial else ()
+    return [Change(one.after, cell.learner_params(one.params, run.task)) for one in changes]

@@ -105,6 +105,8 @@ class Driver:
             return False
         study.revive()
         if not study.queue:
+            self._forks.select()
+        if not study.queue:
             study.after_search()
         if not study.queue:
             self._carry_out_decisions()

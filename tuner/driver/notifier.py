@@ -23,7 +23,8 @@ class Notifier:
         self._noted: set[str] = set()
         self._limits, self._cell_of = limits, state.cell_index
         self._failures = [FirstFailuresCheck(cell) for cell in state.cells]
-        counts_passes = sweep.settings.early_terminate or any(task.passes for task in sweep.tasks)
+        compares_early = sweep.settings.early_terminate or sweep.settings.pbt
+        counts_passes = compares_early or any(task.passes for task in sweep.tasks)
         matters = counts_passes or sweep.objective.step
         self._fairness = {
             index: FairnessCheck(cell, self.warn if matters else self.note)
@@ -85,6 +86,9 @@ class Notifier:
     def on_passes_lost(self, lost: PassesLost) -> None:
         """After a gap its last value is sound, but other summaries need its whole curve."""
         where = f"{self._sweep.objective.step or 'pass'} {lost.after:.12g}"
+        trial = self._writer.state.by_number.get(self._writer.state.runs[lost.run].number)
+        if lost.at_end and trial and any(change.after == lost.after for change in trial.schedule):
+            return  # A selection fell on its last pass, and there it was stopped in good order.
         if lost.at_end:
             self.warn(
                 f"Run {lost.run} had nothing left to do when it was started again. It is scored up "

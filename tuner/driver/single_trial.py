@@ -12,6 +12,7 @@ from tuner import cards
 from tuner.config import Params, Sweep
 from tuner.config.domains import Domain
 from tuner.config.space import Dimension
+from tuner.driver.forks import schedule_of
 from tuner.environment import threads_capped
 from tuner.errors import TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
@@ -69,6 +70,7 @@ def run_trial(inputs: SweepInputs, params: Params, note: Callable[[str], None]) 
                 *(run.id, cell.learner_params(params, run.task), run.seed, trial.number),
                 learner=cell.learner,
                 task=run.task,
+                schedule=schedule_of(study.state, run),
             )
             for run in trial.runs
         ]

@@ -12,6 +12,7 @@ from tuner.config.document import to_yaml
 from tuner.errors import InputError, TunerError
 from tuner.folders import own_files
 from tuner.records import Trial, run_id
+from tuner.reporting.summary import changes_of
 from tuner.result import Result
 from tuner.usercode.commands import program_arguments
 
@@ -49,7 +50,8 @@ def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
     file = {key: sweep.source[key] for key in _CARRIED if key in sweep.source}
     if isinstance(file.get("data"), dict) and isinstance(file["data"].get("path"), str):
         file["data"] = {**file["data"], "path": _anchored(result, file["data"]["path"])}
-    params = {k: v for k, v in trial.params.items() if k != "trainable" or not sweep.learner}
+    first = trial.schedule[0].params if trial.schedule else trial.params
+    params = {k: v for k, v in first.items() if k != "trainable" or not sweep.learner}
     outcome: dict[str, Any] = {"trial": trial.number, "search_value": trial.value}
     if sweep.whole and sweep.whole.source.get("trainable") != sweep.whole.labels:
         outcome |= {"learner": sweep.learner} if sweep.learner else {}
@@ -64,13 +66,21 @@ def as_sweep_file(result: Result, trial: Trial) -> dict[str, Any]:
     if trial is owner.best and owner.test:
         outcome["test"] = owner.test
     entries = _constants(params, sweep.source.get("parameters") or {})
-    return {**file, "parameters": entries, "result": outcome}
+    schedule = [
+        {"after": int(after) if after == int(after) else after}
+        | ({"parameters": changed} if changed else {})
+        for after, changed in changes_of(sweep, trial)
+    ]
+    file |= {"parameters": entries} | ({"schedule": schedule} if schedule else {})
+    return {**file, "result": outcome}
 
 
 def export(result: Result, top: int | None = None, form: str = "yaml") -> str:
     """`form` is yaml, json or args. With `top` or several objectives, a list."""
     trials = chosen(result, top)
     if form == "args":
+        if any(changed for t in trials for _, changed in changes_of(result.cell_of(t).sweep, t)):
+            raise InputError("A schedule is not one list of arguments. Export it as yaml or json.")
         return "".join(shlex.join(_arguments(result, trial)) + "\n" for trial in trials)
     exported = [as_sweep_file(result, trial) for trial in trials]
     content = exported if _is_list(result, top) else exported[0]

@@ -1,5 +1,6 @@
 """A sweep's outcome in plain sentences, for the terminal and the report alike."""
 
+import itertools
 import math
 import shlex
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,7 @@ from tuner.search.confirmation import Estimate
 from tuner.search.ranking import pareto_front
 from tuner.store.events import TrialsImported
 
+_MAX_STAGES = 12
 _RULES = {
     "last": "last value",
     "best": "best value",
@@ -74,6 +76,32 @@ def searched_params(sweep: Sweep, trial: Trial) -> str:
     return ", ".join(f"{name}={number(choice(flat, name))}" for name in names if name in flat)
 
 
+def changes_of(sweep: Sweep, trial: Trial) -> list[tuple[float, dict[str, Any]]]:
+    """Return each step of the trial's schedule after its start, with the values that change."""
+    flats = [(change.after, sweep.space.flatten(change.params)) for change in trial.schedule]
+    return [
+        (after, {name: value for name, value in new.items() if value != old.get(name)})
+        for (_, old), (after, new) in itertools.pairwise(flats)
+    ]
+
+
+def schedule(sweep: Sweep, trial: Trial) -> list[str]:
+    """Say what a trial whose values changed began with, and where they changed."""
+    changes = [(after, new) for after, new in changes_of(sweep, trial) if new]
+    if not changes:
+        return []
+    first, axis = sweep.space.flatten(trial.schedule[0].params), sweep.objective.step or "pass"
+    start = {name: value for name, value in first.items() if any(name in n for _, n in changes)}
+    stages = [("from the start", start), *((f"after {axis} {at:.12g}", n) for at, n in changes)]
+    lines = [
+        f"  {when}: {', '.join(f'{name}={number(choice(new, name))}' for name in new)}"
+        for when, new in stages
+    ]
+    if len(lines) > _MAX_STAGES:
+        lines[_MAX_STAGES - 2 : -1] = [f"  {len(lines) - _MAX_STAGES + 1} more changes"]
+    return ["Its score comes from this schedule, and not from any one set of values:", *lines]
+
+
 def ending(result: Result) -> str:
     """How far the sweep got, and why it went no further."""
     stored, sweep = result.stored, result.sweep
@@ -95,6 +123,8 @@ def ending(result: Result) -> str:
         "timeout": f" The timeout of {sweep.settings.timeout or 0:g} s was reached.",
     }
     trials = f"{done} trial{'s' * (done != 1)}"
+    if copies := sum(bool(t.parent and "replaces" in t.parent) for t in result.records):
+        trials += f" (a population of {done - copies}, and {copies} copies that replaced members)"
     return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}{shares(result)}"
 
 
@@ -136,6 +166,7 @@ def verdict(result: Result) -> list[str]:
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
     score = f"Search score: {name} {number(best.value, score_digits(result))}"
     floor = result.stored.session.floors.get(name) if result.stored.session else None
+    lines += schedule(result.cell_of(best).sweep, best)
     lines += confirmed(result)
     lines.append(score + ("." if floor is None else f" (the closed form gives {floor:.2g})."))
     # Names with a slash are diagnostics, which the export holds.

@@ -322,8 +322,14 @@ def _spread_out(sweep: Sweep, front: list[Trial], count: int) -> list[Trial]:
 def distinct_leaders(sweep: Sweep, trials: Iterable[Trial]) -> Iterator[Trial]:
     """Yield the complete trials, best first, without near-duplicates of a better one."""
     chosen: list[Trial] = []
+
+    def differ(one: Trial, other: Trial) -> bool:
+        if sweep.settings.method == "pbt":  # Members that end with like values have other pasts.
+            return one.curve.values != other.curve.values
+        return sweep.space.distance(one.params, other.params) >= NEAR_DUPLICATE
+
     for trial in ranked(sweep.objectives, trials):
-        if all(sweep.space.distance(trial.params, c.params) >= NEAR_DUPLICATE for c in chosen):
+        if all(differ(trial, other) for other in chosen):
             chosen.append(trial)
             yield trial
 

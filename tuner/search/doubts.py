@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tuner.records import Trial, run_id
 from tuner.search.confirmation import Confirmation, seed_advice
+from tuner.search.population.doubts import population_doubts
 from tuner.search.ranking import excess
 from tuner.search.schedulers.task_race import dropped_too_soon
 from tuner.store import SweepState
@@ -28,6 +29,8 @@ def doubts(state: SweepState, best: Trial | None, confirmed: Confirmation | None
         ]
         if unused := [name for name in dict.fromkeys(given) if name not in asked]:
             yield f"The objective never asked for {', '.join(unused)}, which the sweep file sets."
+    if state.sweep.settings.method == "pbt":
+        yield from population_doubts(state, best)
     objective = state.sweep.objective
     if best.values and best.initial is not None:
         value, initial = best.values[0], best.initial

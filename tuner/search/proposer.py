@@ -63,7 +63,9 @@ class Proposer:
     def propose(self, number: int) -> Params | None:
         """Return a configuration for the trial `number`, or None if the space is used up."""
         for params in itertools.chain(self._starts, self._candidates(number)):
-            if (key := canonical(params)) not in self._seen and self._sweep.space.allows(params):
+            # Members of a population that begin alike do not stay so.
+            is_new = (key := canonical(params)) not in self._seen or self._method == SAMPLERS["pbt"]
+            if is_new and self._sweep.space.allows(params):
                 self._seen.add(key)
                 return params
         return None

@@ -12,6 +12,7 @@ from tuner.config.parameters import domain_of
 from tuner.config.settings import values_of
 from tuner.errors import InputError
 from tuner.records import STATES, ImportedTrial, Record, Row, Run, Trial, run_id
+from tuner.schedules import Change
 from tuner.store import events, task_scores
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
@@ -120,6 +121,11 @@ class SweepState:
         return "interrupted" if self.damaged and lacks_runs else "finished"
 
     def check_budget(self, trials: int) -> None:
+        if self.sweep.settings.method == "pbt":
+            raise InputError(
+                f"{self.folder} is a population, whose members train side by side, so its size "
+                "cannot change. Start a new sweep."
+            )
         if trials < (count := len(self.by_number)):
             raise InputError(f"--trials counts all trials, and {self.folder} has {count} already.")
 
@@ -152,7 +158,11 @@ class SweepState:
             case events.RunCreated():
                 self._create_run(event)
             case events.TrialPaused() | events.TrialContinued():
-                self.unfinished[event.number].paused = isinstance(event, events.TrialPaused)
+                trial = self.unfinished[event.number]
+                trial.paused = isinstance(event, events.TrialPaused)
+                restarts = self.sweep.settings.method == "pbt" and not trial.paused
+                if restarts and trial.step > trial.schedule[-1].after:
+                    trial.schedule.append(Change(trial.step, trial.params))
             case events.TrialWithdrawn():
                 trial = self.unfinished[event.number]
                 for state in self._holders(trial):
@@ -221,6 +231,11 @@ class SweepState:
         runs = [Run(number, params, r["seed"], id=r["id"], task=r.get("task")) for r in event.runs]
         trial = Trial(number, params, runs[0].seed, runs=runs, parent=event.parent)
         trial.task = None if self.sweep.settings.across_tasks else runs[0].task
+        trial.schedule = self.sweep.cells[self.cell_index(trial)].schedule_from(params)
+        if event.parent and "replaces" in event.parent:
+            step, parent = event.parent["step"], self.by_number[event.parent["trial"]]
+            trial.schedule = [*(c for c in parent.schedule if c.after < step), Change(step, params)]
+            self.budget = (self.budget or 0) + (number not in self.by_number)
         for record in (trial, *runs) if self._cells else ():
             self._file_in_cell(record)
         if len(runs) == 1:
@@ -374,6 +389,8 @@ class CellState(SweepState):
 
     @property
     def budget(self) -> int | None:  # type: ignore[override]
+        if self.sweep.settings.method == "pbt":
+            return (self.sweep.budget or 0) + sum(bool(t.parent) for t in self.by_number.values())
         return self.whole.sweep.shares(self.whole.budget)[self.index]
 
     def draw_index(self, number: int) -> int:

@@ -317,6 +317,8 @@ def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
     sweep = config.load(spec, needs_code=False)
     if sweep.settings.define_by_run:
         raise InputError("A Study needs `parameters`. Give an Optuna objective to tuner.sweep.")
+    if sweep.settings.method == "pbt" or sweep.settings.schedule:
+        raise InputError("A Study cannot copy your runs, as pbt and `schedule` need. Use a sweep.")
     rule = None if "early_terminate" in sweep.plugins else sweep.settings.early_terminate
     if rule and rule.pause and not can_pause:
         raise InputError("early_terminate.pause needs a Study with can_pause=True.")

@@ -56,6 +56,7 @@ class BaseStudy:
             index: LastPassCheck(cell)
             for index, cell in enumerate(self.state.cells)
             if (open_ended(cell.sweep) if callable(open_ended) else open_ended)
+            if cell.sweep.settings.method != "pbt"
         }
         self._scheduler = CellSchedulers(self.state)
         self._allowed: dict[int, tuple[float, float]] = {}
@@ -118,7 +119,7 @@ class BaseStudy:
         """Create these failed trials anew under their numbers, and queue them first."""
         for trial in reversed(trials):
             runs = [{"id": run.id, "seed": run.seed, "task": run.task} for run in trial.runs]
-            self.log.append(events.TrialCreated(trial.number, trial.params, runs))
+            self.log.append(events.TrialCreated(trial.number, trial.params, runs, trial.parent))
             self._changed.pop(trial.number, None)
             self.queue.appendleft(self.state.by_number[trial.number])
         self._scheduler = CellSchedulers(self.state)

@@ -9,6 +9,7 @@ from typing import Any
 
 import trainables
 from trainables import Spec
+from tuner.usercode import forking
 from tuner.usercode.commands import Command
 from tuner.usercode.input_links import find_inputs
 from tuner.usercode.loading import find, importing
@@ -23,8 +24,10 @@ __all__ = [
     "is_built_in",
     "modules_named",
     "resolve",
+    "resumes_by_itself",
     "side_by_side",
     "source_files",
+    "why_not_forkable",
 ]
 
 side_by_side = Workspace.side_by_side
@@ -53,6 +56,21 @@ def resolve(target: Target) -> Spec:
         with importing("the trainable", workspace):
             found = pickle.loads(found.pickled)
     return object_spec(found, workspace, target)
+
+
+def why_not_forkable(target: Target, spec: Spec) -> str | None:
+    """Return why a run of `target` cannot go on from another's state, if it cannot."""
+    if target.resumable:
+        return None
+    if target.trainable is None:
+        return f"a program keeps its state to itself. {forking.RESUME_ADVICE}"
+    code = getattr(spec.learner, "code", None)
+    return None if code is None else forking.why_no_state(code)
+
+
+def resumes_by_itself(spec: Spec) -> bool:
+    """Say whether `spec` runs a Tune function that looks for its checkpoint when it starts."""
+    return forking.reads_tune_checkpoint(getattr(spec.learner, "code", None))
 
 
 def source_files(target: Target) -> list[Path]:

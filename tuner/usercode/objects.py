@@ -34,22 +34,26 @@ def object_spec(found: Any, workspace: Workspace, target: Target) -> Spec:
         return _own_spec(dataclasses.replace(declared, learner=found), workspace, target)
     if isinstance(found, type) and is_trainable(found):
         learner = functools.partial(TrainableLearner, found, target.objectives)
-        return Spec(name, learner=_cohort_class(learner, workspace, target, tune_class=True))
+        return Spec(name, learner=_cohort_class(learner, found, workspace, target, tune_class=True))
     if isinstance(found, type) or not callable(found):
         what = f"the class {name}" if isinstance(found, type) else f"a {type(found).__name__}"
         raise SettingError("trainable", f"must be {_KINDS}, not {what}.")
     if optuna_scripts.is_objective(found, target):
         from tuner.usercode.optuna_objectives import objective_learner
 
-        cohort = _cohort_class(objective_learner(found, target), workspace, target)
+        cohort = _cohort_class(objective_learner(found, target), found, workspace, target)
         return optuna_scripts.objective_spec(name, found, cohort, target)
-    return Spec(name, learner=_cohort_class(function_learner(found, target), workspace, target))
+    make = function_learner(found, target)
+    return Spec(name, learner=_cohort_class(make, found, workspace, target))
 
 
 def _cohort_class(
-    make: Maker, workspace: Workspace, target: Target, tune_class: bool = False
+    make: Maker, code: Any, workspace: Workspace, target: Target, tune_class: bool = False
 ) -> type[Cohort]:
-    """Return a class that builds each run in this process, or in a new one if it is isolated."""
+    """Return a class that builds each run in this process, or in a new one if it is isolated.
+
+    Its attribute `code` is the user's own function or class.
+    """
     inputs = find_inputs(target.folder, target.inputs)
     hosting = Hosting(make, workspace, (lambda: inputs) if target.in_trial_dir else None)
     if tune_class and not target.in_trial_dir:
@@ -65,7 +69,7 @@ def _cohort_class(
 
         return IsolatedCohort(target, members, data, seed, device)
 
-    return type("UserCode", (Cohort,), {"__new__": build})
+    return type("UserCode", (Cohort,), {"__new__": build, "code": staticmethod(code)})
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -81,7 +85,7 @@ def _own_spec(spec: Spec, workspace: Workspace, target: Target) -> Spec:
             # Workers need its module too, to unpickle what it made.
             pkgutil.resolve_name(spec.data.prepare)
     _check_learner(make)
-    learner = _cohort_class(make, workspace, target)
+    learner = _cohort_class(make, make, workspace, target)
     changes: dict[str, Any] = {"learner": learner, "cohort_size": None}
     if isinstance(make, type) and issubclass(make, Cohort):
         changes["cohort_size"] = spec.cohort_size or (lambda data, device: _UNDECLARED_COHORT_SIZE)

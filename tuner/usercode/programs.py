@@ -6,6 +6,7 @@ import socket
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,6 +29,8 @@ SAVE_SECONDS = 20.0
 
 _LULL_SECONDS = 0.25
 _LULL_PATIENCE = 4
+_LULL_SHARE = 0.25
+"""To stop a program before its next pass, a lull lasts at most this share of a pass."""
 _LOOK_SECONDS = 0.5
 """How often to look at event files, and how long a step's last scalars are waited for."""
 
@@ -49,6 +52,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         self._written: list[str] = []
         self._ended = False
         self._last_look = self._last_logged = time.monotonic()
+        self._passes_at = deque([time.monotonic()], maxlen=2)
         with ExitStack() as held:
             self._run_folder = run_being_built(held).folder
             self.params = with_trial_dir(dict(self.params), self._run_folder)
@@ -74,6 +78,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             raise Failed(self._output.why_failed("the program", self._group.leader.returncode))
         if row is None:
             self._sources.check()
+        self._passes_at.append(time.monotonic())
         return row
 
     def wind_down(self) -> Metrics | None:
@@ -98,9 +103,12 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
     def _wait_for_a_lull(self) -> None:
         """Scripts save just after they report, and SIGTERM then would leave half a checkpoint."""
         give_up, before = time.monotonic() + _LULL_PATIENCE, None
+        lull, between = _LULL_SECONDS, self._passes_at[-1] - self._passes_at[0]
+        if self._target.changes_values and between:
+            lull = min(lull, _LULL_SHARE * between)
         while (now := stamps(self._run_folder)) != before and time.monotonic() < give_up:
             before = now
-            time.sleep(_LULL_SECONDS)
+            time.sleep(lull)
             self._read(last=False)
 
     def _start(self, command: Command, held: ExitStack) -> None:

@@ -51,6 +51,8 @@ class Target:
     has_parameters: bool = True
     goals: tuple[str, ...] = ()
     """The goal of each objective."""
+    changes_values: bool = False
+    """Its runs are stopped at set steps, and go on with other values."""
     variables: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """What `${envvar:NAME}` meant where the sweep started. Filled in by pickling."""
 

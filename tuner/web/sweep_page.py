@@ -8,7 +8,6 @@ from urllib.parse import quote, urlencode
 
 from tuner.config.domains import Domain, Interval
 from tuner.records import Trial, run_id
-from tuner.reporting.charts import maps, search
 from tuner.reporting.charts.scales import wants_log
 from tuner.reporting.charts.view import View
 from tuner.reporting.charts.words import label
@@ -74,8 +73,7 @@ def charts(feed: Feed, block: str) -> Region:
         if block == "course":
             values = document.course_values(view)
         else:
-            stability = maps.stability_maps(view).values()
-            values = {"pictures": [*search.pareto_fronts(view), *stability]}
+            values = {"pictures": document.overviews(view)}
         html = page.render("report.html", block, **values)
         return Region(version=feed.version, html=html, plots=page.plots)
 

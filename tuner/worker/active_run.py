@@ -1,6 +1,7 @@
 """A run while a worker holds it."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from tuner.metrics.alignment import align
 from tuner.metrics.rows import as_row, finite
 from tuner.metrics.tracker import MetricTracker, TrackingRules
 from tuner.records import Row
+from tuner.schedules import Change
 from tuner.usercode.lifecycle import Question, Reply
 from tuner.worker.messages import Asked, Passes, PassesLost, Report, RunOrder, Unaligned
 
@@ -37,6 +39,20 @@ class ActiveRun:
         self._rules, self._resumable = rules, resumable
         self._unplaced: Sequence[Row] = ()
         """The rows of an earlier attempt, until it is known how many of them still hold."""
+        self.changes: deque[Change] = deque()
+        """The part of its schedule that lies ahead."""
+        saved = order.history if order.checkpoint or resumable else ()
+        self.move_to(saved[-1][rules.objectives[0].step or "pass"] if saved else 0)
+
+    def move_to(self, step: float) -> None:
+        """Take the parameters with which the run goes on from `step`."""
+        self.changes = deque(self.order.schedule)
+        while self.changes and self.changes[0].after <= step:
+            self.params = dict(self.changes.popleft().params)
+
+    @property
+    def is_due_to_change(self) -> bool:
+        return bool(self.changes) and self.tracker.step >= self.changes[0].after
 
     @property
     def may_step(self) -> bool:
@@ -53,7 +69,7 @@ class ActiveRun:
             return
         self._track(self.order.history if loaded else ())
         self.saved_rows = len(self.order.history) if loaded else -1
-        self._unplaced = () if self.order.checkpoint else self.order.history
+        self._unplaced = () if loaded or self.order.checkpoint else self.order.history
 
     def record(self, metrics: Metrics | None, *, start: bool = False) -> list[Report]:
         """Take what one step of the learner gave. None means that it had nothing left to do."""

@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import math
 import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from trainables import Cohort, Spec
+from trainables import Cohort, Failed, Spec
 from tuner import usercode
 from tuner.metrics.rows import as_row, finite
 from tuner.metrics.tracker import Outcome
@@ -61,6 +62,10 @@ class CohortRunner:
         loaded = bool(first.checkpoint) and self._load()
         if not loaded:
             self._build()
+        self._take_up(loaded=loaded)
+
+    def _take_up(self, *, loaded: bool) -> None:
+        """Start to track the runs of a learner that has just been built."""
         own = (
             None
             if loaded or not self._target.resumable
@@ -80,6 +85,9 @@ class CohortRunner:
         if reply := self.runs[0].reply:
             self.runs[0].reply = None
             self._call(lifecycle.answer, self._learner, reply)
+        if self.runs[0].is_due_to_change:
+            self._change_values()
+            return
         results = self._call(self._learner.step)
         for run, metrics in zip(self.runs, results, strict=True):
             self._context.reports += run.record(metrics)
@@ -88,15 +96,40 @@ class CohortRunner:
             for run in self.runs:
                 self._save(run)
             self._saved_at = time.monotonic()
+        if self._target.changes_values and self._target.trainable is None and not self.may_step:
+            self._suspend()  # A program would go on while the driver's order is on its way.
+
+    def _change_values(self) -> None:
+        """Follow the schedule just as a fork does: save, build with the new values, and load."""
+        from trainables import states
+
+        (run,) = self.runs
+        self._suspend()
+        state = self._call(self._learner.state, 0) if self.can_save else None
+        if state is None and not self._target.resumable:
+            raise Failed(f"its values cannot change, as {self._spec.name} gave no state to save")
+        saved = None if state is None else states.to_bytes(state)
+        self._close()
+        run.order = dataclasses.replace(run.order, history=run.tracker.history, checkpoint=None)
+        run.move_to(run.tracker.step)
+        self._build(in_same_folder=True)
+        if saved:
+            self._call(self._learner.load, [states.from_bytes(saved)])
+        self._take_up(loaded=bool(saved))
+
+    def _suspend(self) -> None:
+        """Stop code that saves by itself, so that its folder is at rest."""
+        if self._cohort and self._target.resumable:
+            with self.transcript:
+                for metrics in lifecycle.suspend(self._cohort):
+                    self._context.reports += self.runs[0].record(metrics)
 
     def follow_requests(self) -> None:
         """Save and release the runs that the driver has asked for."""
         leaving = [run for run in self.runs if run.request]
         pausing = [run for run in leaving if run.request == "pause"]
-        if pausing and self._cohort and self._target.resumable:
-            with self.transcript:
-                for metrics in lifecycle.suspend(self._cohort):
-                    self._context.reports += pausing[0].record(metrics)
+        if pausing:
+            self._suspend()
         for run in self.runs:
             if run.save_requested or (run in pausing and self.can_save):
                 self._save(run)
@@ -133,11 +166,11 @@ class CohortRunner:
                 )
             self._context.reports.append(report)
 
-    def _build(self) -> None:
+    def _build(self, *, in_same_folder: bool = False) -> None:
         first = self.runs[0]
         with contextlib.ExitStack() as stack:
             if not usercode.is_built_in(self._target):
-                for run in self.runs:
+                for run in () if in_same_folder else self.runs:
                     keep = self._target.resumable or bool(run.checkpoint)
                     run.folder = self._context.files.open_folder(run.id, keep=keep)
                 assert first.folder
@@ -181,6 +214,7 @@ class CohortRunner:
             self._context.reports.append(Notice(notice))
             self._close()
             run.checkpoint = None
+            run.move_to(0)
             return False
         for content, run in zip(saved, self.runs, strict=True):
             run.seconds = content.get("seconds", 0.0)
@@ -264,10 +298,12 @@ class CohortRunner:
         try:
             if (state := self._read(run.order.trained or "")["state"]) is None:
                 return False
+            run.move_to(math.inf)
             self._build()
             self._call(self._learner.load, [state])
         except Exception:
             self._close()
+            run.move_to(0)
             return False
         self.release({run: Finished(run.id, Outcome("complete", test=self._test(run)))})
         return True

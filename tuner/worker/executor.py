@@ -159,7 +159,7 @@ class Executor:
                 spec = self._spec(self._setup.labels.index(run.order.learner))
                 passes = self._setup.passes[run.order.task]
                 run.max_passes = passes or spec.default_passes(run.params) or math.inf
-                alone = spec.cohort_size is None or run.order.trained
+                alone = spec.cohort_size is None or run.order.trained or run.changes
                 key = trial if alone else _cohort_key(spec, run)
             except (Exception, SystemExit) as error:
                 self.context.reports.append(Finished(run.id, self._outcome(error, run)))

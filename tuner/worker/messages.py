@@ -13,6 +13,7 @@ from tuner.cards import Fault
 from tuner.config import Params, Sweep
 from tuner.metrics.tracker import Outcome, TrackingRules
 from tuner.records import Row
+from tuner.schedules import Change
 from tuner.usercode import Target, is_built_in
 from tuner.usercode.lifecycle import Question, Reply
 
@@ -93,6 +94,8 @@ class RunOrder:
     isolate: bool = False
     learner: str | None = None
     task: str | None = None
+    schedule: Sequence[Change] = ()
+    """If the run's values change as it goes, this replaces `params`."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tuner.reporting import summary
 from tuner.reporting.charts import curves, maps, search
 from tuner.reporting.charts.comparison import comparison_charts
 from tuner.reporting.charts.importance import importances
+from tuner.reporting.charts.population import population_charts
 from tuner.reporting.charts.view import View
 from tuner.reporting.comparison.formats import grids
 from tuner.reporting.comparison.model import Comparison
@@ -84,7 +85,8 @@ def answer_values(result: Result) -> dict[str, Any]:
 
 def course_values(view: View) -> dict[str, Any]:
     """Return what the block `course` needs."""
-    if view.sweep.compares:
+    # The values that a member of a population ends with do not explain its score.
+    if view.sweep.compares or view.sweep.settings.method == "pbt":
         return {"progress": None, "importance": {}, "slices": []}
     shares = importances(view)
     return {
@@ -102,8 +104,14 @@ def pictures(view: View) -> list[object]:
         return [*charts, *maps.stability_maps(view).values()]
     objectives = view.sweep.objectives[:_MAX_CURVE_CHARTS]
     learning = filter(None, (curves.learning_curves(view, objective) for objective in objectives))
-    stability = maps.stability_maps(view).values()
-    return [*search.pareto_fronts(view), *stability, *learning]
+    return [*overviews(view), *learning]
+
+
+def overviews(view: View) -> list[object]:
+    """Return the charts that show all trials at once, and need no histories."""
+    if view.sweep.settings.method == "pbt":
+        return [] if view.sweep.compares else [*population_charts(view)]
+    return [*search.pareto_fronts(view), *maps.stability_maps(view).values()]
 
 
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:

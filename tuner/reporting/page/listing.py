@@ -26,6 +26,8 @@ class TrialTable:
         self._scores: dict[str, dict[int, float]] = {}
         self._tasks = ["task"] * (not result.has_one_winner)
         for confirmation in filter(None, (cell.confirmation for cell in result.cells)):
+            if confirmation.front:
+                continue  # One column cannot hold several objectives. The front's chart has them.
             sets = {"confirmed": [confirmation.final], "selection seeds": confirmation.candidates}
             for title, candidates in sets.items():
                 means = {one.trial.number: confirmation.of(one) for one in candidates}

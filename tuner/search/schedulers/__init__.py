@@ -44,6 +44,8 @@ class Fork:
 
     trial: Trial
     params: Params
+    replaces: Trial | None = None
+    """The member of a population whose place it takes. Such a fork costs no trial of the budget."""
 
 
 Decision = GoOn | Pause | Stop | Fork
@@ -91,6 +93,8 @@ def create_scheduler(state: SweepState) -> Scheduler:
     """Return the scheduler that the sweep names, which has seen all its trials so far."""
     settings = state.sweep.settings.early_terminate
     kind = pkgutil.resolve_name(scheduler_named(settings.type)) if settings else RunToEndScheduler
+    if state.sweep.settings.method == "pbt":
+        kind = pkgutil.resolve_name("tuner.search.population.members:PopulationScheduler")
     scheduler: Scheduler = kind(state)
     for trial in state.trials:
         scheduler.observe(trial)

@@ -1,0 +1,1 @@
+"""Population-based training: its first members, their pauses, and the selection among them."""

@@ -1,0 +1,43 @@
+"""Finds the reasons not to trust the schedule that a population has found."""
+
+import bisect
+from collections.abc import Iterator
+
+from tuner.records import Trial
+from tuner.store import SweepState
+
+_FEWEST_COPIES = 3
+
+
+def population_doubts(state: SweepState, best: Trial) -> Iterator[str]:
+    sweep, every = state.sweep, state.sweep.population.every
+    copies = [trial for trial in state.trials if trial.parent]
+    if not copies and not state.unfinished:
+        yield (
+            "No member was ever replaced, so this was a random search of constant values. The "
+            f"runs ended before a selection could reach them; `pbt.every` is {every}."
+        )
+    compared = [same for copy in copies if (same := _repeats_its_parent(state, copy)) is not None]
+    if len(compared) >= _FEWEST_COPIES and all(compared):
+        yield (
+            "Every copy went on exactly as its parent did, although its values differ. The code "
+            "may restore the old values with its state, as loading an optimiser does with its "
+            "learning rate. Set them again after loading."
+        )
+    is_program = sweep.targets[0].trainable is None and not sweep.objective.step
+    if is_program and any(change.after % every for change in best.schedule):
+        yield (
+            "The program had gone past a selection before it could be stopped, as its passes are "
+            "very short. A replay may change values at other passes, and so score otherwise."
+        )
+
+
+def _repeats_its_parent(state: SweepState, copy: Trial) -> bool | None:
+    """Compare the two curves after the fork. None means that there is nothing to compare."""
+    assert copy.parent
+    parent = state.by_number.get(copy.parent["trial"])
+    if parent is None or parent.params == copy.params:
+        return None
+    start = bisect.bisect_right(copy.curve.steps, copy.parent["step"])
+    pairs = list(zip(copy.curve.values[start:], parent.curve.values[start:], strict=False))
+    return all(own == theirs for own, theirs in pairs) if pairs else None
