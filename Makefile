@@ -24,6 +24,7 @@ pytest: .venv/.installed-dev
 
 recipes: .venv/.installed-dev
 	$(BIN)/pytest -q tests/test_recipes.py
+	$(BIN)/pytest -q -m slow_recipe tests/moving_in
 
 .PHONY: gpu-check
 gpu-check: .venv/.installed

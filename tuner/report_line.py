@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 CHANNEL_VARIABLE = "TUNER_REPORTS"
 """Names the pipe that a trial reads. Unlike standard output, the program cannot redirect it."""
@@ -18,6 +18,9 @@ RANK_VARIABLES = ("RANK", "LOCAL_RANK")
 
 BARE_NUMBER = "_metric"
 """Stands for the sweep's objective, when a number comes without a name."""
+
+RETURNED = "returned"
+"""The source of a program's last word on its score."""
 
 receiver: Callable[[Mapping[str, object]], None] | None = None
 """Takes the reports while a trial runs a function in this very process."""
@@ -38,6 +41,13 @@ def report(metrics: Mapping[str, object] | float | None = None, /, **more: objec
         receiver(row)
     else:
         send("tuner", metrics=row)
+
+
+def send_returned(result: object) -> None:
+    """Hand over what a program's main function returned: its score, or one for each objective."""
+    if result is not None:
+        several = isinstance(result, Sequence) and not isinstance(result, str)
+        send(RETURNED, metrics={"values": list(result) if several else [result]})  # type: ignore[call-overload]
 
 
 def send(source: str, **fields: object) -> None:

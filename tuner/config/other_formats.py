@@ -29,7 +29,8 @@ def refuse_other_formats(document: Document) -> None:
             raise document.error((key,), problem)
     if key := _first(content, "hydra", "defaults"):
         problem = (
-            "this is a Hydra configuration. Write a sweep file that runs the app with"
+            "this is a Hydra configuration. Run its app with `-m hydra/sweeper=tuner`. Or write a"
+            " sweep file that runs it with"
             ' command: [python, app.py, "${args_hydra}"], and put the ranges'
         )
     elif "kubeflow.org" in str(content.get("apiVersion")):

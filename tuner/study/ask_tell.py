@@ -215,7 +215,7 @@ class Study:
             return store.Writer(folder, new=(sweep, provenance.collect(sweep, {})))
         writer = store.Writer(store.Folder(out.absolute()))
         try:
-            _check_same(sweep, writer.state)
+            check_same(sweep, writer.state)
             if sweep.budget and sweep.budget > (writer.state.budget or 0):
                 writer.state.check_budget(sweep.budget)
                 writer.append(events.BudgetChanged(sweep.budget))
@@ -328,7 +328,8 @@ def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
     return sweep
 
 
-def _check_same(sweep: config.Sweep, stored: store.SweepState) -> None:
+def check_same(sweep: config.Sweep, stored: store.SweepState) -> None:
+    """Raise `InputError` unless `sweep` is the stored one, apart from its budget."""
     new, old = sweep.source, store.LogReader(stored.folder).state.sweep.source  # as it began
     keys = (new.keys() | old.keys()) - {"trials", "name", "folder"}
     if differing := sorted(key for key in keys if new.get(key) != old.get(key)):

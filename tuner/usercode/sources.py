@@ -1,9 +1,12 @@
 """Chooses whom to believe when a program reports its objective in more ways than one."""
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trainables import Failed
+from tuner.report_line import RETURNED
 from tuner.usercode.passes import Passes, Row, flat
 from tuner.usercode.printed import BARS, DICTS, PRINTED, OutputReader
 
@@ -16,7 +19,7 @@ class Sources:
 
     Scripts often print a rounded value just before they log it. So a source waits while a better
     one is in use: for one pass, or to the end if it is a print beside `tuner` or `wandb`. Progress
-    bars always wait to the end.
+    bars always wait to the end. What a Hydra app returns replaces the value of the last pass.
     """
 
     def __init__(self, objectives: Sequence[str], axis: str | None = None) -> None:
@@ -25,6 +28,7 @@ class Sources:
         self._reader = OutputReader(objectives, axis, self.add, self._complain)
         self._heard: dict[str, Passes] = {}
         self._chosen: Passes | None = None
+        self._returned: list[Any] = []
 
     def __contains__(self, source: str) -> bool:
         return source in self._heard
@@ -35,6 +39,9 @@ class Sources:
 
     def add(self, source: str, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Take what `source` logged. With no metrics, it says that the source is in use."""
+        if source == RETURNED:
+            self._returned = metrics["values"]
+            return
         row = flat(metrics, self._objectives)
         passes = self._passes_of(source)
         if source == PRINTED and self._chosen is self._heard.get(DICTS, passes):
@@ -85,15 +92,26 @@ class Sources:
                 for complaint in passes.unreadable.complaints.items():
                     self._chosen.unreadable.complain(*complaint)
         self._chosen.flush()
+        if self._returned and self._can_use_returned():
+            values = dict(zip(self._objectives, self._returned, strict=True))
+            self._chosen.unreadable.read |= values.keys()
+            self._chosen.ready.append({**values, "pass": max(self._chosen.count, 1)})
 
     def check(self) -> None:
         """After `finish`, raise `Failed` if an objective came only in forms that cannot be read."""
         assert self._chosen is not None
+        if self._returned and not self._can_use_returned():
+            wanted = f"a number for each of {', '.join(self._objectives)}"
+            raise Failed(f"it returned {reprlib.repr(self._returned)}, and not {wanted}")
         unreadable = self._chosen.unreadable
         for name, complaint in self._reader.near_misses.items():
             if name not in unreadable.read:
                 unreadable.complain(name, complaint)
         unreadable.check()
+
+    def _can_use_returned(self) -> bool:
+        numbers = [value for value in self._returned if isinstance(value, int | float)]
+        return len(numbers) == len(self._returned) == len(self._objectives)
 
     def _passes_of(self, source: str) -> Passes:
         if source not in self._heard:

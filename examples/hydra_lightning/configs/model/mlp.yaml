@@ -1,0 +1,6 @@
+_target_: digits.Classifier
+optimizer: {_target_: torch.optim.Adam, _partial_: true, lr: 0.001}
+layers:
+  - {_target_: torch.nn.Linear, in_features: 64, out_features: 64}
+  - {_target_: torch.nn.ReLU}
+  - {_target_: torch.nn.Linear, in_features: 64, out_features: 10}
