@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trainables.errors import hint
 from tuner.errors import InputError
+from tuner.store import lease
 
 FORMAT = 2
 HOME = Path("sweeps")
@@ -30,7 +31,8 @@ class Folder:
             if out is not None:
                 out.mkdir(parents=True, exist_ok=True)
                 # A sweep that was killed before its first record leaves only these.
-                if {entry.name for entry in out.iterdir()} - {"lock", ".log.jsonl.partial"}:
+                names = {one.name for one in out.iterdir() if not one.match(f"{lease.PREFIX}*")}
+                if names - {"lock", ".log.jsonl.partial"}:
                     advice = f", or run `tuner resume {out}`" if cls(out).holds_sweep() else ""
                     raise InputError(f"{out} is not empty. Choose another folder{advice}.")
                 return cls(out.absolute())

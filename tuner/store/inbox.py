@@ -44,6 +44,9 @@ class Inbox:
                     self.remove(path.stem)
 
     def take_answer(self, id: str) -> dict[str, Any] | None:
+        # NFS remembers that a file was missing, until its folder is listed again.
+        if self._answer(id) not in self._path.glob("*.answer"):
+            return None
         try:
             content: dict[str, Any] = json.loads(self._answer(id).read_bytes())
         except FileNotFoundError:

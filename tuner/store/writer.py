@@ -59,8 +59,8 @@ class Writer(EventLog):
         self._waiting: list[str] = []
         self._must_sync = False
         with self._errors_explained(), contextlib.ExitStack() as undo:
-            lock_file, last_holder = lock.acquire(folder, briefly=briefly)
-            undo.callback(lock.release, lock_file)
+            self._lock = lock.FolderLock(folder, briefly=briefly)
+            undo.callback(self._lock.release)
             folder.stop_request.unlink(missing_ok=True)
             if new:
                 self._write_header(*new)
@@ -73,7 +73,7 @@ class Writer(EventLog):
             self._log = undo.enter_context(folder.log.open("a+b", buffering=0))
             if self._drop_torn_record():
                 self.state.notes.append(f"{folder.log}: the last record was torn, and is dropped.")
-            if last_holder:
+            if last_holder := self._lock.last_holder:
                 self.state.notes.append(f"Took over a stale lock: {last_holder} died.")
             folder.logs.mkdir(exist_ok=True)
             self._held = undo.pop_all()
@@ -114,7 +114,10 @@ class Writer(EventLog):
         self._must_sync = False
 
     def owns_folder(self) -> bool:
-        """Say whether the folder's path still leads to the log that this writer has open."""
+        """Say whether this writer may still write to the folder's path."""
+        return self._is_in_place() and self._lock.is_ours()
+
+    def _is_in_place(self) -> bool:
         try:
             return os.path.samestat(os.fstat(self._log.fileno()), self.folder.log.stat())
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -124,10 +127,15 @@ class Writer(EventLog):
     def writing(self) -> Iterator[None]:
         """Guard a write to the folder, which may have filled up or been replaced by another."""
         with self._errors_explained():
-            if not self.owns_folder():
+            if not self._is_in_place():
                 raise TunerError(
                     f"{self.folder} was deleted or moved while its sweep ran, so the sweep has "
                     "ended. If it was moved, run `tuner resume` on its new path."
+                )
+            if not self._lock.is_ours():
+                raise TunerError(
+                    f"This process has lost its lock on {self.folder}, so it writes nothing more. "
+                    "Another machine may take over a sweep that has been silent for a minute."
                 )
             yield
 
