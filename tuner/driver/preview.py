@@ -4,7 +4,7 @@ from tuner import cards, usercode
 from tuner.config import Sweep
 from tuner.driver.devices import on_the_cpu
 from tuner.driver.placement import Capacity, Placement
-from tuner.engines.local.machine import usable_cpus
+from tuner.engines.limits import usable_cpus
 from tuner.errors import InputError
 from tuner.inputs.sweep_inputs import SweepInputs
 

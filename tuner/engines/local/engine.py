@@ -17,7 +17,8 @@ from typing import Any, TextIO
 
 from tuner.cards import usable_cards
 from tuner.engines.base import EXIT_SECONDS, NodeResources, WorkerRequest
-from tuner.engines.local import machine, shared_file
+from tuner.engines.limits import usable_cpus
+from tuner.engines.local import shared_file
 from tuner.errors import TunerError
 from tuner.worker.messages import Card, Lost, Order, Report, Shutdown, WorkerSetup
 
@@ -36,7 +37,7 @@ class LocalEngine:
     def __init__(self, log: TextIO, *, asked_for_gpus: bool) -> None:
         """`log` takes what native code in the workers prints."""
         self._log = log
-        self._cpus, self._gpus = machine.usable_cpus(), usable_cards(asked_for=asked_for_gpus)
+        self._cpus, self._gpus = usable_cpus(), usable_cards(asked_for=asked_for_gpus)
         self._processes: dict[int, _Process] = {}
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115
 

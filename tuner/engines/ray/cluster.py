@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from tuner.engines.limits import usable_cpus
 from tuner.engines.ray import compat, joining
 from tuner.engines.ray.dashboard_proxy import DashboardProxy
 from tuner.engines.ray.node import ClusterMembership
 from tuner.engines.ray.processes import ProcessGroup, temporary_folder
 from tuner.environment import environment
-from tuner.errors import TunerError
+from tuner.errors import InputError, TunerError
 
 # Ray gives its agents a fixed time to start, which a busy machine or a cold disk can miss.
 _MAX_ATTEMPTS = 3
@@ -96,14 +97,19 @@ def has_node_here(address: str) -> bool:
 def _start_with_retries(
     options: dict[str, Any], on_demand: bool, cleanup: contextlib.ExitStack
 ) -> str | None:
+    options = {"_temp_dir": temporary_folder(), **options}
+    if options.get("num_cpus") is None:
+        options["num_cpus"] = usable_cpus()
     attempts_left = _MAX_ATTEMPTS
     while True:
         attempts_left -= 1
         try:
             with contextlib.ExitStack() as attempt:
-                dashboard = _start({"_temp_dir": temporary_folder(), **options}, on_demand, attempt)
+                dashboard = _start(options, on_demand, attempt)
                 cleanup.push(attempt.pop_all())
                 return dashboard
+        except InputError:
+            raise
         except Exception as error:
             if not (attempts_left and "timed out during startup" in str(error)):
                 raise TunerError(f"Could not start Ray: {error}") from None

@@ -18,6 +18,8 @@ from typing import Any
 from unittest.mock import patch
 
 from tuner.cards import confining_variables
+from tuner.engines.limits import usable_cpus, usable_memory
+from tuner.engines.ray.ports import node_ports
 from tuner.engines.ray.processes import ProcessGroup, temporary_folder
 from tuner.environment import environment
 
@@ -93,18 +95,36 @@ def sigterm_handler_kept() -> Iterator[None]:
 
 @contextlib.contextmanager
 def confined(group: ProcessGroup) -> Iterator[None]:
-    """Makes Ray start its processes in `group`, and keeps its API server on this machine."""
-    from ray._private import services
+    """Makes Ray start its processes in `group`, and keeps its API server on this machine.
+
+    The new node also keeps to the memory and the ports that this process has been given.
+    """
+    from ray._private import node, services, utils
+
+    create, own_ports = node.Node.__init__, node_ports()
+    memory = min(utils.estimate_available_memory(), usable_memory())  # type: ignore[no-untyped-call]
+    if "RAY_GCS_SERVER_PORT" in os.environ:
+        own_ports.pop("gcs_server_port", None)
+
+    def create_on_own_ports(self: node.Node, ray_params: Any, *rest: Any, **options: Any) -> None:
+        if not options.get("connect_only"):
+            ray_params.update(**own_ports)
+        create(self, ray_params, *rest, **options)
 
     def start(command: list[str], env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
         if any(Path(word).name == "dashboard.py" for word in command):
             env = {**_DASHBOARD_DEFAULTS, **env, **_api_server_environment()}
         # With the agents' one fixed port, a second Ray on this machine would send its jobs and its
         # token to the agent of the first.
-        command = [re.sub(r"(listen.port)=\d+", r"\1=0", word) for word in command]
+        port = own_ports.get("dashboard_agent_listen_port", 0)
+        command = [re.sub(r"(listen.port)=\d+", rf"\1={port}", word) for word in command]
         return group.start(command, env=env, **options)
 
-    with patch.object(services, "ConsolePopen", start):
+    with (
+        patch.object(services, "ConsolePopen", start),
+        patch.object(node.Node, "__init__", create_on_own_ports),
+        patch.object(utils, "estimate_available_memory", lambda: memory),
+    ):
         yield
 
 
@@ -153,7 +173,7 @@ def start_worker_node(address: str, ip: str, cpus: int | None, gpus: int | None)
     settings = parameter.RayParams(
         gcs_address=address,
         node_ip_address=ip,
-        num_cpus=cpus,
+        num_cpus=usable_cpus() if cpus is None else cpus,
         num_gpus=gpus,
         temp_dir=temporary_folder(),
     )

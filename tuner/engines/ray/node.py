@@ -25,7 +25,7 @@ _ERRORS = {kind.__name__: kind for kind in (joining.Unreachable, InputError, Tun
 class ClusterMembership:
     """Joins the cluster at `address` when it is created, and leaves it on exit.
 
-    None for `cpus` or `gpus` offers all that the machine has.
+    None for `cpus` or `gpus` offers all that this process has been given.
     """
 
     def __init__(self, address: str, cpus: int | None, gpus: int | None) -> None:
@@ -69,6 +69,8 @@ def _hold_node(answer: TextIO, address: str, cpus: int | None, gpus: int | None)
         try:
             with compat.confined(group):
                 compat.start_worker_node(head.address, head.local_ip, cpus, gpus)
+        except InputError:
+            raise
         except Exception as error:
             raise joining.explain_failure(address, error) from None
         raylet = group.children[-1]

@@ -1,6 +1,7 @@
 """Starts, finds and ends Ray's processes through the operating system."""
 
 import contextlib
+import errno
 import os
 import subprocess
 import tempfile
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+
+from tuner.errors import InputError
 
 # Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
 _MAX_TEMPORARY_PATH = 30
@@ -97,7 +100,21 @@ def local_raylets() -> list[dict[str, str]]:
 
 
 def temporary_folder() -> str:
-    """Returns the folder for Ray's sockets and logs."""
+    """Returns the folder for Ray's sockets and logs, which no other user can enter.
+
+    Ray opens its own folders to everyone, so they lie inside one that is closed.
+    """
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     name = f"ray-{os.getuid()}"
-    return str(Path(parent if len(parent) + len(name) < _MAX_TEMPORARY_PATH else "/tmp", name))
+    private = Path(parent if len(f"{parent}/{name}/r") <= _MAX_TEMPORARY_PATH else "/tmp", name)
+    try:
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if private.lstat().st_uid != os.getuid():
+            raise PermissionError(errno.EPERM, "it belongs to another user")
+        private.chmod(0o700)
+    except OSError as error:
+        raise InputError(
+            f"Ray cannot keep its files in {private}: {error.strerror}. Set RAY_TMPDIR to a folder "
+            "of your own with a short path."
+        ) from None
+    return str(private / "r")
