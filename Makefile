@@ -5,7 +5,7 @@ RAY_BOUNDS := $(shell sed -n 's/^ *"ray\[.*\]\(.*\)",/\1/p' pyproject.toml)
 RAY_newest := ray$(RAY_BOUNDS)
 RAY_oldest := ray$(subst >=,==,$(RAY_BOUNDS))
 
-.PHONY: sweep test lint pytest recipes test-ray-versions constraints
+.PHONY: sweep test lint pytest recipes test-slurm test-ray-versions constraints
 
 sweep: .venv/.installed
 	$(BIN)/tuner sweep svrg.yaml
@@ -20,7 +20,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not slow_recipe and not slow_gpu'
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not (slow_recipe or slow_gpu or slow_cluster or slurm)'
 
 recipes: .venv/.installed-dev
 	$(BIN)/pytest -q tests/test_recipes.py
@@ -34,6 +34,11 @@ gpu-check: .venv/.installed
 .PHONY: test-gpus
 test-gpus: .venv/.installed-dev
 	$(BIN)/pytest -q tests/gpus
+
+# Starts a SLURM of three machines in network namespaces, and ends it. It needs root, and Debian's
+# slurmctld, slurmd, slurm-client, bindfs and iproute2.
+test-slurm: .venv/.installed-dev
+	$(BIN)/pytest -q -m slurm tests/slurm
 
 # Tests the Ray engine on both ends of pyproject.toml's bounds. No other test starts a Ray before
 # that Ray has been seen to contact nothing outside the machine.

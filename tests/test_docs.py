@@ -96,7 +96,7 @@ def test_flags_in_the_manual_and_in_the_commands_are_the_same():
         n: {f for p in c.params for f in (*p.opts, *p.secondary_opts)} for n, c in every.items()
     }
     text = "".join(page.read_text() for page in PAGES)
-    for name, rest in re.findall(r"\btuner (?:data )?(\w+)( [^`#&\n]*)", text):
+    for name, rest in re.findall(r"\btuner (?:data )?(\w+)( [^`#&'\n]*)", text):
         if name in real:
             assert set(re.findall(r"(?<![\w-])--[a-z-]+", rest)) <= real[name], (name, rest)
     flags = {flag for own in real.values() for flag in own if flag.startswith("--")}

@@ -81,7 +81,8 @@ def send(folder: store.Folder, command: Command) -> Receipt:
             )
     if "refused" in answer:
         raise InputError(answer["refused"])
-    return Receipt(**{**answer, "needs_resume": at_rest and answer["needs_resume"]})
+    needs_resume = at_rest and answer["needs_resume"] and not store.queued_job(folder)
+    return Receipt(**{**answer, "needs_resume": needs_resume})
 
 
 def _serve_at_rest(folder: store.Folder) -> bool:

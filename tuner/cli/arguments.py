@@ -34,6 +34,13 @@ Server = Annotated[
     typer.Option(metavar="URL", envvar="TUNER_SERVER", help="Use this server, with TUNER_TOKEN."),
 ]
 Detach = Annotated[bool, typer.Option("--detach", help="Leave it to the server, and return.")]
+Slurm = Annotated[
+    str | None, typer.Option(metavar="OPTIONS", help="Submit a SLURM job with sbatch's OPTIONS.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="With --slurm, only print the script.")]
+Requeue = Annotated[
+    bool, typer.Option("--requeue", help="In a SLURM job, queue it again until the sweep is done.")
+]
 
 
 def say(text: str) -> None:

@@ -38,7 +38,8 @@ class LocalBackend:
 
     def status(self, given: str | None) -> str:
         result = self.result(given)
-        return f"{result.stored.folder}: {result.status}\n{describe(result)}"
+        parts = [f"{result.stored.folder}: {result.status}", status_of(result).error]
+        return "\n".join(filter(None, [*parts, describe(result)]))
 
     def sweeps(self) -> list[SweepStatus]:
         found = []

@@ -1,28 +1,33 @@
 """Commands that start work: sweep, resume and run."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from tuner import api
+from tuner import api, store
 from tuner.cli.arguments import (
     Address,
     Assignments,
     Dashboard,
     Detach,
     Directory,
+    DryRun,
     Engine,
     File,
+    Requeue,
     Server,
+    Slurm,
     Workers,
     remark,
     say,
 )
 from tuner.cli.backends import RemoteBackend
+from tuner.cli.slurm import job_request, requeued, submit_resume, submit_sweep
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError, Interrupted
 from tuner.reporting import summary, tables
@@ -41,23 +46,35 @@ def sweep(
     dashboard: Dashboard = True,
     server: Server = None,
     detach: Detach = False,
+    slurm: Slurm = None,
+    dry_run: DryRun = False,
+    requeue: Requeue = False,
 ) -> None:
     """Run a sweep."""
     overrides = parse_assignments(assignments or []) | ({"trials": trials} if trials else {})
-    if served := _served(server, detach, out=out, address=address, engine=engine == "local"):
+    local = {"out": out, "address": address, "engine": engine == "local", "requeue": requeue}
+    request = job_request(
+        slurm, dry_run, workers, engine, address, dashboard, assignments or [], trials
+    )
+    if served := _served(server, detach, slurm=request, **local):
         served.follow(served.submit(file, overrides, workers), detach)
         return
-    _follow(
-        lambda: api.sweep(
-            file,
-            out=out,
-            workers=workers,
-            engine=engine or "ray",
-            address=address,
-            dashboard=dashboard,
-            overrides=overrides,
-        )
-    )
+    if request:
+        submit_sweep(file, overrides, out, request)
+        return
+    start = functools.partial(api.sweep, file, out=out, overrides=overrides)
+    fixed: dict[str, Any] = {"address": address, "dashboard": dashboard}
+
+    def start_or_go_on(is_first: bool = True) -> Result:
+        if not (requeue and out and store.Folder(out).holds_sweep()):
+            return start(workers=workers, engine=engine or "ray", **fixed)
+        remark(f"Running the sweep that {out} holds. {file} is not read again.")
+        given: dict[str, Any] = {"workers": workers, "engine": engine} if is_first else {}
+        return api.resume(out, **given, **fixed)
+
+    if requeue and not out:
+        raise InputError("--requeue needs --out, so that each start finds the same sweep.")
+    _follow(requeued(out, start_or_go_on) if requeue and out else start_or_go_on)
 
 
 def resume(
@@ -69,21 +86,30 @@ def resume(
     dashboard: Dashboard = True,
     server: Server = None,
     detach: Detach = False,
+    slurm: Slurm = None,
+    dry_run: DryRun = False,
+    requeue: Requeue = False,
 ) -> None:
     """Finish a sweep that was interrupted, or extend one."""
-    if served := _served(server, detach, address=address, engine=engine == "local"):
+    local = {"address": address, "engine": engine == "local", "requeue": requeue}
+    request = job_request(slurm, dry_run, workers, engine, address, dashboard, [], trials)
+    if served := _served(server, detach, slurm=request, **local):
         served.follow(served.resume(directory, trials, workers), detach)
         return
-    _follow(
-        lambda: api.resume(
-            directory,
-            trials=trials,
-            workers=workers,
-            engine=engine,
-            address=address,
-            dashboard=dashboard,
+    folder = store.find(directory)
+    if not requeue and not store.is_held(folder) and (job := store.queued_job(folder)):
+        raise InputError(f"{folder} is queued. {job} `tuner stop {folder}` cancels it.")
+    if request:
+        submit_resume(folder, trials, request)
+        return
+
+    def go_on(is_first: bool = True) -> Result:
+        given: dict[str, Any] = {"trials": trials, "workers": workers, "engine": engine}
+        return api.resume(
+            folder.path, address=address, dashboard=dashboard, **(given if is_first else {})
         )
-    )
+
+    _follow(requeued(folder.path, go_on) if requeue else go_on)
 
 
 def run(

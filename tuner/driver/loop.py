@@ -19,6 +19,7 @@ from tuner.metrics.tracker import Outcome
 from tuner.observer import Observer
 from tuner.records import Run, Trial
 from tuner.search.schedulers import Fork, GoOn, Pause
+from tuner.slurm import allocation
 from tuner.store import RunFiles, Writer, events
 from tuner.study.base import BaseStudy
 from tuner.study.steering import Steering
@@ -64,11 +65,11 @@ class Driver:
         self._shared_files = SharedFileCheck(self._notifier.warn)
         self._steering = Steering(writer, study, self._on_command)
         self._ended = len(state.ended)
-        self._needs_clean_up = False
+        self._needs_clean_up = self._evicted = False
 
     def run(self, must_stop: Callable[[], bool]) -> bool:
         """Run until nothing is left, which gives True, or until `must_stop` says so."""
-        while not must_stop():
+        while not (must_stop() or self._evicted):
             self._steering.poll(self._pool.holder)
             if self._is_finished():
                 return True
@@ -196,6 +197,9 @@ class Driver:
                 self._on_device_fault(worker, report)
             case messages.Lost():
                 self._on_lost(worker, report)
+            case messages.Evicted():
+                worker.outdated = True
+                self._evicted |= report.job == allocation.job_id()
             case messages.WriteFailed():
                 with self._writer.writing():
                     raise report.error

@@ -18,6 +18,7 @@ from tuner.engines.base import Engine
 from tuner.errors import InputError, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
+from tuner.slurm import allocation
 from tuner.store import RunFiles, Writer, events, migration
 from tuner.study.steering import served_meanwhile
 from tuner.worker.messages import WorkerSetup
@@ -151,6 +152,8 @@ def _open_engine(
         if options.engine == "local":
             from tuner.engines.local.engine import LocalEngine
 
+            if allocation.has_other_nodes():
+                note("--engine local uses this machine alone, and not the SLURM job's other nodes.")
             asked = bool(sweep.settings.resources and sweep.settings.resources.gpu)
             yield stack.enter_context(LocalEngine(log, asked_for_gpus=asked))
         else:

@@ -11,7 +11,8 @@ _LEADERS = 5
 def describe(result: Result, server_flag: str = "") -> str:
     """`server_flag` goes into the commands that it suggests."""
     where = shlex.quote(str(result.stored.folder)) + server_flag
-    parts = ["\n".join([summary.ending(result), *summary.imported(result.stored.import_record)])]
+    lines = [summary.ending(result), result.stored.queued]
+    parts = ["\n".join([*filter(None, lines), *summary.imported(result.stored.import_record)])]
     if result.is_comparison:
         return "\n\n".join([*parts, *_comparison(result, where)])
     if result.best:
@@ -43,7 +44,7 @@ def describe(result: Result, server_flag: str = "") -> str:
         steps.append(f"Best configuration: {result.stored.folder}/best.yaml")
     if result.best and result.best.path and not server_flag:
         steps.append(f"Its files: {result.stored.folder}/runs/{result.best.path.name}")
-    if result.status not in ("finished", "running"):
+    if result.status not in ("finished", "running", "queued"):
         steps.append(f"To go on: tuner resume {where}")
     elif result.best and result.status == "finished":
         again = f"tuner run {shlex.quote(f'{result.stored.folder}/best.yaml')}"
@@ -65,7 +66,7 @@ def _comparison(result: Result, where: str) -> list[str]:
             f"See: tuner logs {where} --trial {first.number}"
         )
     parts.append("\n".join(f"WARNING: {warning}" for warning in comparison.warnings))
-    if result.status not in ("finished", "running"):
+    if result.status not in ("finished", "running", "queued"):
         parts.append(f"To go on: tuner resume {where}")
     elif result.best and result.status == "finished":
         commands = (f"compare {where} --format latex", f"report {where}", f"export {where}")

@@ -18,6 +18,15 @@ def has_whole_job() -> bool:
     return bool(job_id()) and ("SLURM_STEP_ID" not in os.environ or "SLURM_PTY_PORT" in os.environ)
 
 
+def has_other_nodes() -> bool:
+    """Say whether a sweep may spread from this machine to others of its job."""
+    return has_whole_job() and len(cpus_per_node()) > bool(node_name())
+
+
+def restart_count() -> int:
+    return _number("SLURM_RESTART_COUNT") or 0
+
+
 def cpus() -> int | None:
     """Return how many of this machine's CPUs are ours, if SLURM says."""
     per_task, on_node = _number("SLURM_CPUS_PER_TASK"), _number("SLURM_CPUS_ON_NODE")

@@ -4,9 +4,10 @@ docs/guarantees.md gives the format.
 """
 
 from tuner.store.folder import Folder, all_folders, find
-from tuner.store.lock import is_held, request_stop
+from tuner.store.lock import is_held
 from tuner.store.reader import LogReader, read
 from tuner.store.run_files import RunFiles
+from tuner.store.slurm_job import queued_job, request_stop
 from tuner.store.state import SweepState
 from tuner.store.writer import EventLog, Writer
 
@@ -20,6 +21,7 @@ __all__ = [
     "all_folders",
     "find",
     "is_held",
+    "queued_job",
     "read",
     "request_stop",
 ]

@@ -30,9 +30,9 @@ class Folder:
         try:
             if out is not None:
                 out.mkdir(parents=True, exist_ok=True)
-                # A sweep that was killed before its first record leaves only these.
+                # A sweep that was killed before its first record, or its SLURM job, leaves these.
                 names = {one.name for one in out.iterdir() if not one.match(f"{lease.PREFIX}*")}
-                if names - {"lock", ".log.jsonl.partial"}:
+                if names - {"lock", ".log.jsonl.partial", "slurm.json"}:
                     advice = f", or run `tuner resume {out}`" if cls(out).holds_sweep() else ""
                     raise InputError(f"{out} is not empty. Choose another folder{advice}.")
                 return cls(out.absolute())
@@ -72,6 +72,10 @@ class Folder:
     @cached_property
     def stop_request(self) -> Path:
         return self.path / "stop"
+
+    @property
+    def slurm_job(self) -> Path:
+        return self.path / "slurm.json"
 
     @property
     def checkpoints(self) -> Path:

@@ -11,6 +11,7 @@ from tuner.errors import InputError
 from tuner.records import Run, Trial
 from tuner.store import events, lock
 from tuner.store.folder import FORMAT, Folder
+from tuner.store.slurm_job import queued_job
 from tuner.store.state import SweepState
 
 
@@ -33,6 +34,7 @@ class LogReader:
         """Read what is new. Returns the trials, and the runs outside the search, that ended."""
         state, path, known = self.state, self.state.folder.log, len(self.state.ended)
         state.running, state.notes = lock.is_held(state.folder), []
+        state.queued = None if state.running else queued_job(state.folder)
         state.catching_up = True
         with contextlib.suppress(FileNotFoundError), path.open("rb") as log:
             log.seek(self._offset)

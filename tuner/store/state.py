@@ -61,6 +61,8 @@ class SweepState:
     lost_runs: set[str] = field(default_factory=set)
     """The runs that the log ends but never creates, because a record is damaged."""
     running: bool = False
+    queued: str | None = None
+    """How the SLURM job stands that will run the sweep."""
     notes: list[str] = field(default_factory=list)
     """Damage that was found and passed over."""
     on_rows: Callable[[Trial | Run, int, Sequence[Row]], None] | None = None
@@ -112,7 +114,9 @@ class SweepState:
 
     @property
     def status(self) -> str:
-        """running, finished, interrupted, broken (it stopped on an error) or dead (killed)."""
+        """queued, running, finished, interrupted, broken (by an error) or dead (killed)."""
+        if self.queued:
+            return "queued"
         if self.running or not self.ending:
             return "running" if self.running else "dead"
         if self.ending.status != "finished":

@@ -18,7 +18,8 @@ def read_summary(folder: Folder) -> dict[str, Any] | None:
     """Return the figures, unless the sweep is running or its log has changed since."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         content = json.loads(folder.summary.read_bytes())
-        if content["log"] == _stamp(folder) and not lock.is_held(folder):
+        at_rest = not (lock.is_held(folder) or folder.slurm_job.exists())
+        if content["log"] == _stamp(folder) and at_rest:
             return dict(content["figures"])
     return None
 

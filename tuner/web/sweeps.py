@@ -108,8 +108,8 @@ class Sweeps:
         return render(self.result(name, histories=True))
 
 
-def _version(folder: store.Folder) -> tuple[int, int, bool] | None:
+def _version(folder: store.Folder) -> tuple[int, int, bool | str | None] | None:
     with contextlib.suppress(FileNotFoundError):
         log = folder.log.stat()
-        return log.st_size, log.st_mtime_ns, store.is_held(folder)
+        return log.st_size, log.st_mtime_ns, store.is_held(folder) or store.queued_job(folder)
     return None

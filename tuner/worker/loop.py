@@ -16,6 +16,7 @@ from tuner.environment import threads_capped
 from tuner.report_line import RANK_VARIABLES
 from tuner.usercode.lifecycle import INTERRUPT_SIGNAL
 from tuner.worker import messages
+from tuner.worker.eviction import EvictionWatch
 from tuner.worker.executor import Abandoned, Executor
 from tuner.worker.files import files_for
 from tuner.worker.messages import Order, Passes, Report, WorkerSetup
@@ -74,13 +75,16 @@ class WorkerLoop:
     ) -> None:
         """The process sees `card`, and no other."""
         os.environ[cards.VISIBLE] = card.name if card else ""
-        for name in RANK_VARIABLES:  # The sweep's own rank would mute all of its trials.
+        # The sweep's own rank would mute all of its trials, or make Lightning wait for other ranks.
+        for name in (*RANK_VARIABLES, "SLURM_PROCID", "SLURM_NTASKS"):
             os.environ.pop(name, None)
         self._channel, self._setup, self._card = channel, setup, card
         self._peak_memory = -1
         self._outbox = Outbox(channel)
         self._answers: queue.SimpleQueue[messages.Answer | None] = queue.SimpleQueue()
         self._executor = Executor(setup, files_for(setup, self._ask), device, disposable=True)
+        runs_programs = any(target.trainable is None or target.isolate for target in setup.targets)
+        self._eviction = EvictionWatch(runs_programs=runs_programs)
         self._ordered = threading.Event()
         self._shutdown = threading.Event()
 
@@ -102,7 +106,7 @@ class WorkerLoop:
             outbox.flush()
             while not self._shutdown.is_set():
                 if executor.can_advance:
-                    outbox.add(executor.advance())
+                    outbox.add(self._eviction.screen(executor.advance()))
                     outbox.flush(only_if_due=batched)
                 else:
                     outbox.flush()
@@ -127,6 +131,7 @@ class WorkerLoop:
             time.sleep(BATCH_SECONDS)
             self._signal_if_abandoned()
             self._watch_memory()
+            self._outbox.add(self._eviction.screen())
             self._outbox.flush(only_if_due=True)
 
     def _check_cuda(self) -> str | None:

@@ -193,6 +193,13 @@ class Lost:
     """It could not start, and another one would not either."""
 
 
+@dataclass(frozen=True)
+class Evicted:
+    """SLURM is about to kill the worker with the rest of this job."""
+
+    job: str
+
+
 @dataclass
 class Passes:
     """These rows replace the run's history from the index `first` on."""
@@ -292,6 +299,7 @@ Report = (
     | Lost
     | CardMemory
     | DeviceFault
+    | Evicted
     | Passes
     | PassesLost
     | Unaligned

@@ -11,11 +11,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 from tuner.engines.ray import compat, joining
 from tuner.engines.ray.processes import ProcessGroup, raylet_flags
 from tuner.errors import InputError, TunerError
+from tuner.slurm import allocation
 
 _POLL_SECONDS = 2
 _LEAVE_SECONDS = 1
@@ -25,13 +27,23 @@ _ERRORS = {kind.__name__: kind for kind in (joining.Unreachable, InputError, Tun
 class ClusterMembership:
     """Joins the cluster at `address` when it is created, and leaves it on exit.
 
-    None for `cpus` or `gpus` offers all that this process has been given.
+    None for `cpus` or `gpus` offers all that this process has been given. A `launcher`, such as
+    srun, makes another machine the node.
     """
 
-    def __init__(self, address: str, cpus: int | None, gpus: int | None) -> None:
+    def __init__(
+        self,
+        address: str,
+        cpus: int | None,
+        gpus: int | None,
+        launcher: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        command = [sys.executable, "-P", "-m", __name__, json.dumps([address, cpus, gpus])]
         with tempfile.TemporaryFile("w+") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, json.dumps([address, cpus, gpus])],
+                [*launcher, *command],
+                env=variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -89,6 +101,8 @@ def _hold_node(answer: TextIO, address: str, cpus: int | None, gpus: int | None)
 
 
 def _main(arguments: str) -> None:
+    if allocation.job_id():  # SLURM signals every process, and runs need the node in order to save.
+        signal.signal(signal.SIGTERM, lambda *_: None)
     # Ray's native code writes to standard output, so the answer gets a descriptor of its own.
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)

@@ -1,6 +1,7 @@
 """Starts or joins Ray for one sweep, and keeps Ray's talk out of the user's terminal."""
 
 import contextlib
+import functools
 import importlib
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,9 @@ from tuner.config import Sweep
 from tuner.config.methods import sampler_named
 from tuner.engines.base import Engine
 from tuner.engines.ray.cluster import is_connected, start_ray
+from tuner.engines.ray.slurm_nodes import ray_in_job
 from tuner.inputs.code_upload import CodeUpload
+from tuner.slurm import allocation
 
 
 @contextlib.contextmanager
@@ -33,16 +36,22 @@ def ray_engine(
         joins = address not in (None, "", "local") and not is_connected()
         upload = CodeUpload.pack(sweep, archive, note) if joins else None
         needed = ["tuner.engines.ray.engine", sampler_named(sweep.settings.method).sampler]
+        in_slurm = allocation.job_id() and not (joins or is_connected())
+        notes: list[str] = []
+        start = functools.partial(ray_in_job, notes.append) if in_slurm else start_ray
         with _descriptors_to(log):
-            cluster = start_ray(
-                address,
-                {"job_name": sweep.name, "folder": str(folder)},
-                dashboard_on_demand=True,
-                meanwhile=lambda: _import(needed),  # Ray's start is mostly a wait.
-                include_dashboard=None if dashboard else False,
-                runtime_env={"working_dir": str(archive)} if upload else None,
+            cluster = stack.enter_context(
+                start(
+                    address=address,
+                    labels={"job_name": sweep.name, "folder": str(folder)},
+                    dashboard_on_demand=True,
+                    meanwhile=lambda: _import(needed),  # Ray's start is mostly a wait.
+                    include_dashboard=None if dashboard else False,
+                    runtime_env={"working_dir": str(archive)} if upload else None,
+                )
             )
-        stack.enter_context(cluster)
+        for message in notes:
+            note(message)
         from tuner.engines.ray.engine import RayEngine
 
         title = "_".join(spec.name for spec in sweep.specs)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -12,6 +13,7 @@ from typing import Any
 import psutil
 
 from tuner.errors import InputError
+from tuner.slurm import allocation
 
 # Ray's socket paths are about 70 bytes longer than its temporary folder's, and may not pass 107.
 _MAX_TEMPORARY_PATH = 30
@@ -36,7 +38,7 @@ class ProcessGroup:
 
     def __init__(self) -> None:
         self._leader = subprocess.Popen(
-            ["/bin/sh", "-c", "read line; kill -KILL 0"],
+            ["/bin/sh", "-c", "trap '' TERM; read line; kill -KILL 0"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -67,7 +69,13 @@ class ProcessGroup:
         """Starts a member, with the options of `Popen`. It never inherits our standard streams."""
         for stream in ("stdin", "stdout", "stderr"):
             options[stream] = options.get(stream) or subprocess.DEVNULL
-        child = _Member(command, process_group=self._leader.pid, **options)
+        # SLURM sends SIGTERM to every process of a job, and runs need Ray in order to save.
+        shielded = [signal.SIGTERM] if allocation.job_id() else []
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, shielded)
+        try:
+            child = _Member(command, process_group=self._leader.pid, **options)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.children.append(child)
         if any(Path(word).name in _BACKGROUND_SCRIPTS for word in command):
             os.setpriority(os.PRIO_PROCESS, child.pid, _LOWEST_PRIORITY)

@@ -1,0 +1,155 @@
+"""`--slurm`: checks a sweep on the login node, and submits the job that runs it."""
+
+import contextlib
+import math
+import re
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tuner import api, config, store
+from tuner.errors import InputError
+from tuner.inputs import provenance
+from tuner.inputs.sweep_inputs import SweepInputs
+from tuner.observer import Observer
+from tuner.slurm import commands
+from tuner.store import events
+from tuner.store.slurm_job import SlurmJob
+
+WARNING_SECONDS = 90
+_REFUSED = {
+    r"--array|-a": "would run the same sweep many times",
+    r"--wrap": "would replace the sweep's own script",
+    r"--wait$|-W": "would keep this command from noting the job. Use `tuner status`",
+}
+_ASKS_FOR_GPUS = r"--gpus|-G|--gres=gpu|gpu:"
+_ASKS_FOR_CPUS = r"--cpus-per|--ntasks|--mincpus|--exclusive|--tres-per|-[cn]"
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    options: Sequence[str]
+    """For sbatch."""
+    flags: Sequence[str]
+    """For the command that the job runs."""
+    dry_run: bool
+
+    @classmethod
+    def parse(cls, text: str, flags: Sequence[str], *, dry_run: bool) -> "JobRequest":
+        try:
+            words = shlex.split(text.replace("\\\n", " "))
+        except ValueError as error:
+            raise InputError(f"--slurm: {str(error).lower()}.") from None
+        for before, word in zip(["", *words], words, strict=False):
+            is_value = before.startswith("-") and "=" not in before
+            if not (word.isprintable() and (word.startswith("-") or is_value)):
+                raise InputError(
+                    f"--slurm takes sbatch's options, as in '--time 4:00:00', and {word!r} is none."
+                )
+            for pattern, problem in _REFUSED.items():
+                if re.match(pattern, word):
+                    raise InputError(f"--slurm: {word} {problem}.")
+        return cls(words, flags, dry_run)
+
+    def script(self, command: Sequence[str], sweep: config.Sweep, folder: Path) -> str:
+        """The user's options come last, and so replace ours."""
+        options = [
+            "--job-name=" + re.sub(r"[^\w.-]", "-", f"tuner-{folder.name}"),
+            "--open-mode=append",
+            "--requeue",
+            f"--signal=B:USR2@{WARNING_SECONDS}",
+            *self._cpus_for_gpus(sweep),
+        ]
+        lines = ["#!/bin/sh", *(f"#SBATCH {_quoted(option)}" for option in options)]
+        lines += [f"#SBATCH {' '.join(map(_quoted, self.options))}"] * bool(self.options)
+        words = [sys.executable, "-P", "-m", "tuner", *command, *self.flags, "--requeue"]
+        lines += [
+            "trap '' USR2  # The warning must not end Python while it starts.",
+            "unset TUNER_SERVER",
+            f"cd {shlex.quote(str(Path.cwd()))} || exit",
+            f"exec {shlex.join(words)}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def submit(self, script: str, folder: store.Folder) -> tuple[str, str | None]:
+        """The log is not named in the script, which may be submitted before its folder exists."""
+        if "\\" in str(folder.path):
+            raise InputError(f"SLURM cannot write to {folder.path}, which has a backslash in it.")
+        folder.logs.mkdir(exist_ok=True)
+        log = str(folder.logs / "slurm.log").replace("%", "%%")
+        # Given again here, the user's options win over SBATCH_* variables.
+        return commands.submit(script, [f"--output={log}", *self.options])
+
+    def _cpus_for_gpus(self, sweep: config.Sweep) -> list[str]:
+        """SLURM's default is one CPU a node, which would leave all its cards idle but one."""
+
+        def asks(pattern: str) -> bool:
+            return any(re.match(pattern, word) for word in self.options)
+
+        if not asks(_ASKS_FOR_GPUS) or asks(_ASKS_FOR_CPUS):
+            return []
+        request = sweep.settings.resources or config.settings.Resources()
+        cards = request.gpu if isinstance(request.gpu, int | float) and request.gpu else 1
+        return [f"--cpus-per-gpu={math.ceil(request.cpu / cards)}"]
+
+
+def submit_sweep(
+    file: str,
+    overrides: Mapping[str, Any],
+    out: Path | None,
+    request: JobRequest,
+    display: Observer,
+) -> tuple[str, store.Folder]:
+    """Return the job's id, or in a dry run its script, and the sweep's folder."""
+    plan = api.planned(file, overrides, display)
+    inputs = SweepInputs.for_workers(plan, display.note)
+    existed = bool(out and out.exists())
+    folder = store.Folder.create(plan.name, out)
+    with contextlib.ExitStack() as undo:
+        undo.callback(_empty if existed else shutil.rmtree, folder.path)
+        script = request.script(["sweep", file, f"--out={folder.path}"], plan, folder.path)
+        if request.dry_run:
+            return script, folder
+        with store.Writer(folder, new=(plan, provenance.collect(plan, inputs.data_paths))) as log:
+            log.append(events.SessionEnded(time.time(), "interrupted", None))
+            log.commit()
+        job = request.submit(script, folder)
+        undo.pop_all()
+    return _note(folder, *job), folder
+
+
+def submit_resume(folder: store.Folder, trials: int | None, request: JobRequest) -> str:
+    """Return the job's id, or in a dry run its script."""
+    state = store.read(folder, histories=False)
+    if state.running:
+        raise InputError(f"{folder} is already running. `tuner stop {folder}` ends it.")
+    if trials:
+        state.check_budget(trials)
+    elif state.status == "finished":
+        raise InputError(f"{folder} is finished. To extend it, add --trials N.")
+    script = request.script(["resume", str(folder.path)], state.sweep, folder.path)
+    return script if request.dry_run else _note(folder, *request.submit(script, folder))
+
+
+def _empty(folder: Path) -> None:
+    for entry in folder.iterdir():
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def _note(folder: store.Folder, job: str, cluster: str | None) -> str:
+    name = commands.describe_job(job, cluster).get("JobName", "")
+    if not ((known := SlurmJob.read(folder)) and known.id == job):  # It may have started already.
+        SlurmJob(job, name, str(folder.path), cluster).write(folder)
+    return job
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for an #SBATCH line, which sbatch reads, and no shell."""
+    if re.fullmatch(r"[\w@%+=:,./-]+", word):
+        return word
+    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
