@@ -113,12 +113,9 @@ class Trial(Record):
 
     def record(self, *, history: bool = False) -> dict[str, Any]:
         attributes = {"user_attrs": self.user_attrs} if self.user_attrs else {}
-        return super().record(history=history) | attributes
-
-    def record(self, *, history: bool = False) -> dict[str, Any]:
         changes = [change._asdict() for change in self.schedule]
         lineage = {"parent": self.parent, "schedule": changes} if changes else {}
-        return super().record(history=history) | lineage
+        return super().record(history=history) | attributes | lineage
 
     @property
     def id(self) -> str:
