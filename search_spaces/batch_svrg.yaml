@@ -3,8 +3,8 @@ name: batch_svrg
 trainable: batch_svrg
 data: {generator: random_mdp}
 metric: {name: mspbe, goal: minimize}
-method: tpe
-trials: 128
+method: auto
+budget: {passes: 3000}
 passes: 50
 seed: 0
 parameters:

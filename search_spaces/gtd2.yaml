@@ -3,8 +3,8 @@ name: gtd2
 trainable: gtd2
 data: {generator: random_mdp}
 metric: {name: mspbe, goal: minimize}
-method: tpe
-trials: 64
+method: auto
+budget: {passes: 1500}
 passes: 50
 seed: 0
 parameters:

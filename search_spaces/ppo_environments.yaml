@@ -7,7 +7,7 @@ tasks:                      # `scale` gives the returns that count as the scores
   pendulum: {data: {env: Pendulum-v1}, scale: [-1400, -150], holdout: true}
 across_tasks: mean
 metric: {name: return, goal: maximize, summary: mean}
-method: qmc
+method: auto
 trials: 8
 passes: 3
 confirm: {top: 1, seeds: 3}  # a quick look; a paper needs more trials, passes and seeds

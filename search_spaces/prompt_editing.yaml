@@ -3,8 +3,8 @@ name: prompt_editing
 trainable: prompt_editing
 data: {generator: reviews}  # 112 short film reviews, written and labelled by a model
 metric: {name: score, goal: maximize}
-method: qmc  # TPE would not begin to learn within so few trials
-trials: 6
+method: auto
+budget: {passes: 60}
 parameters:
   lr: {min: 1e-4, max: 3e-3, log: true}
   entropy_weight: {min: 1e-3, max: 1e-1, log: true}

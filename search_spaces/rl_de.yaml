@@ -3,8 +3,8 @@ name: rl_de
 trainable: rl_de
 data: {suite: bbob, difficulty: difficult}
 metric: {name: log_cost, goal: minimize}  # return is near its ceiling for any policy
-method: qmc  # TPE would not begin to learn within so few trials
-trials: 7
+method: auto
+budget: {passes: 56}
 parameters:
   lr: {min: 3e-3, max: 2e-2, log: true}
   gamma: {min: 0.5, max: 0.95}

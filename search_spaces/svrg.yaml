@@ -3,12 +3,11 @@ name: svrg
 trainable: svrg
 data: {generator: random_mdp}
 metric: {name: mspbe, goal: minimize}
-method: tpe
-trials: 256
+method: auto
+budget: {passes: 3000}
 passes: 50
 seed: 0
 parameters:
   sigma_theta: {min: 1e-6, max: 1e-1, log: true}
   sigma_omega: {min: 1e-6, max: 1e-1, log: true}
-early_terminate: {type: hyperband, min_iter: 6, eta: 3}
 confirm: {top: 5, seeds: 10}

@@ -3,8 +3,8 @@ name: svrg_regularized
 trainable: svrg
 data: {generator: random_mdp, transitions: 5000, validation_transitions: 20000}
 metric: {name: val_mspbe, goal: minimize}
-method: tpe
-trials: 64
+method: auto
+budget: {passes: 1000}
 passes: 50
 seed: 0
 parameters:

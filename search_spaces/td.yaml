@@ -3,8 +3,8 @@ name: td
 trainable: td
 data: {generator: random_mdp}
 metric: {name: mspbe, goal: minimize}
-method: tpe
-trials: 64
+method: auto
+budget: {passes: 1500}
 passes: 50
 seed: 0
 parameters:

@@ -3,8 +3,8 @@ name: tdc
 trainable: tdc
 data: {generator: random_mdp}
 metric: {name: mspbe, goal: minimize}
-method: tpe
-trials: 96
+method: auto
+budget: {passes: 2000}
 passes: 50
 seed: 0
 parameters:

@@ -153,7 +153,7 @@ def compare(*sweeps: Directory | Result) -> "pd.DataFrame":
 def planned(source: Source, overrides: Mapping[str, Any], display: Observer) -> config.Sweep:
     """Load the sweep, which must say when it ends."""
     plan = _load(source, overrides, display)
-    if plan.budget is None and plan.settings.timeout is None:
+    if not (plan.budget or plan.step_budget or plan.settings.timeout):
         raise InputError(f"{plan.name} does not say how many trials to run. Add --trials N.")
     return plan
 
@@ -170,11 +170,8 @@ def _drive(
 ) -> Result:
     from tuner.driver.session import run_session
     from tuner.reporting.tensorboard import TensorBoard
-    from tuner.reporting.wandb_copy import WandbCopy
 
     observers = [display, TensorBoard()]
-    if runs := writer.state.wandb_runs:
-        observers.append(WandbCopy(runs))
     if options.engine == "ray":
         from tuner.engines.ray.gauges import Gauges
 

@@ -48,6 +48,8 @@ class Record:
     """At its end, the metrics that constraints name."""
     violations: list[float] = field(default_factory=list, repr=False, kw_only=True)
     """At its end, a number for each constraint on a metric. Above zero, that one is broken."""
+    repeats: int | None = field(default=None, repr=False, kw_only=True)
+    """If it tries an earlier trial's configuration on further seeds, that trial's number."""
 
     @property
     def value(self) -> float | list[float] | None:
@@ -58,6 +60,8 @@ class Record:
         """Return the record as `tuner trials --format json` gives it."""
         names = ("number", "state", "params", "value", "passes", "reason")
         record = {name: getattr(self, name) for name in (*names, *["task"] * bool(self.task))}
+        if self.repeats is not None:
+            record["repeats"] = self.repeats
         if self.violations:
             record |= {"measured": self.measured, "feasible": max(self.violations) <= 0}
         return {**record, "history": list(map(scalars, self.history))} if history else record
@@ -72,6 +76,8 @@ class Run(Record):
     """A checksum of its curve, which shows whether two seeds made any difference."""
     aligned: bool = True
     """False if the run went on from an unknown pass, so that its curve compares with no other."""
+    reached: float = field(default=0, repr=False, compare=False)
+    """The furthest step that it has trained to in the search, even if its rows were cut back."""
 
 
 @dataclass
@@ -110,6 +116,10 @@ class Trial(Record):
     """The folder with the files that its first run wrote, if any are kept."""
     user_attrs: dict[str, Any] = field(default_factory=dict, repr=False)
     """What an Optuna objective gave to `set_user_attr`, on the first seed."""
+    is_default: bool = field(default=False, repr=False)
+    """Whether it has the `default` of every parameter."""
+    standing: tuple[list[float], int] | None = field(default=None, repr=False, compare=False)
+    """Where a model orders the leaders, the losses and the place that it is ranked by."""
 
     def record(self, *, history: bool = False) -> dict[str, Any]:
         attributes = {"user_attrs": self.user_attrs} if self.user_attrs else {}

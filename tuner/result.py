@@ -218,7 +218,9 @@ class Result:
         words = [w for one in ranges.items() for w in ("--set", advice.assignment(sweep, *one))]
         # A whole grid's budget follows its new values by itself.
         whole_grid = sweep.settings.method == "grid" and count >= sweep.space.grid_size(count)
-        if words and count >= (self.stored.budget or math.inf) and not whole_grid:
+        if words and (steps := self.stored.step_budget) and self.status == "finished":
+            words += ["--budget", str(steps + (sweep.step_budget or steps))]
+        elif words and count >= (self.stored.budget or math.inf) and not whole_grid:
             words += ["--trials", str(count + (sweep.settings.trials or count))]
         return words
 

@@ -39,11 +39,20 @@ def change(
     directory: Directory = None,
     *,
     trials: int | None = None,
+    budget: int | None = None,
     workers: int | None = None,
     parameters: Mapping[str, Any] | None = None,
 ) -> Receipt:
-    """Change the budget, the most workers, or parameters, each to a value or a range."""
-    fields = {"trials": trials, "workers": workers, "parameters": parameters or {}}
+    """Change the budget, the most workers, or parameters, each to a value or a range.
+
+    `budget` counts passes, or with `metric.step` steps. It and `trials` replace each other.
+    """
+    fields = {
+        "trials": trials,
+        "budget": budget,
+        "workers": workers,
+        "parameters": parameters or {},
+    }
     return send(store.find(directory), command("change", **fields))
 
 

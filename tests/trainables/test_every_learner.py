@@ -73,7 +73,8 @@ def test_a_huge_step_diverges_or_scores_poorly(name):
         cohort.start()
         for _ in range(4):
             (metrics,) = cohort.step()
-            if metrics.get("diverged") or not math.isfinite(value := metrics[objective.name]):
+            value = float(metrics[objective.name])
+            if metrics.get("diverged") or not math.isfinite(value):
                 return
     except trainables.Diverged as error:
         assert str(error)

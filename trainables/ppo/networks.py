@@ -7,18 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from trainables.ppo.distributions import Distribution
-from trainables.stacked import Tensors
-from trainables.stacked.layers import Linear
-from trainables.stacked.parts import Positions, index_of
 
 _SMALLEST_DEVIATION = 1e-5
 _LARGEST_STANDARD = 10.0
 
 
 class Policy(nn.Module):
-    """An actor and a critic, written for any number of leading axes."""
-
-    takes_members = True
+    """An actor and a critic."""
 
     def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
         """The distribution of each observation's action, and its value."""
@@ -26,7 +21,7 @@ class Policy(nn.Module):
 
 
 def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
-    layers = [part for pair in pairwise(sizes) for part in (Linear(*pair), activation())]
+    layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -39,38 +34,38 @@ def orthogonal(network: nn.Sequential, last_gain: float) -> nn.Sequential:
     return network
 
 
-class Standardizer(Tensors):
-    """Standardises the first `size` columns by the mean and variance of a member's rows so far."""
+class Standardizer(nn.Module):
+    """Standardises the first `size` columns by the mean and variance of all rows shown so far."""
 
-    def __init__(self, members: int, size: int, device: str = "cpu") -> None:
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
         self.size = size
-        self.count = torch.zeros(members, dtype=torch.int64, device=device)
-        self.mean = torch.zeros(members, size, device=device)
-        self.variance = torch.ones(members, size, device=device)
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
 
-    def update(self, rows: Tensor, counted: Tensor | None = None) -> None:
-        """Take members × rows × columns. `counted` marks the rows to take, if not all of them."""
+    def update(self, rows: Tensor) -> None:
         if not self.size:
             return
-        if counted is None:
-            counted = rows.new_ones(rows.shape[:2], dtype=torch.bool)
-        rows, added = rows[..., : self.size], counted.sum(1)
-        shares = (counted / self.count.add_(added).clamp(min=1)[:, None])[:, None]
+        rows = rows[:, : self.size]
+        share = len(rows) / self.count.add_(len(rows))
+        before = rows - self.mean
+        self.mean.add_(share * before.mean(0))
         # Welford's update, for several rows at once.
-        before = rows - self.mean[:, None]
-        self.mean.add_(shares.bmm(before)[:, 0])
-        spread = shares.bmm(before.mul_(rows - self.mean[:, None]))[:, 0]
-        self.variance.mul_(1 - shares.sum(2)).add_(spread)
+        self.variance.lerp_((before * (rows - self.mean)).mean(0), share)
 
     def deviation(self) -> Tensor:
-        return self.variance.clamp(min=_SMALLEST_DEVIATION**2).sqrt_()
+        return self.variance.clamp(min=_SMALLEST_DEVIATION**2).sqrt()
 
-    def __call__(self, rows: Tensor, positions: Positions = None) -> Tensor:
+    def forward(self, rows: Tensor) -> Tensor:
         if not self.size:
             return rows
-        index = index_of(positions)
-        standard = rows[..., : self.size] - self.mean[index, None]
-        standard.div_(self.deviation()[index, None]).clamp_(-_LARGEST_STANDARD, _LARGEST_STANDARD)
-        if self.size == rows.shape[-1]:
+        standard = (rows[:, : self.size] - self.mean) / self.deviation()
+        standard = standard.clamp(-_LARGEST_STANDARD, _LARGEST_STANDARD)
+        if self.size == rows.shape[1]:
             return standard
-        return torch.cat([standard, rows[..., self.size :]], dim=-1)
+        return torch.cat([standard, rows[:, self.size :]], dim=1)

@@ -96,11 +96,6 @@ SPECS = [
             Metric("fp", "minimize", "false positives"),
             Metric("fn", "minimize", "false negatives"),
         ),
-        shared=(
-            *("minibatches", "policy", "width", "hidden", "exemplars", "pool_size"),
-            *("template_count", "word_sets", "edits", "episodes", "updates"),
-        ),
-        cohort_size=lambda task, device: 16 if device == "cpu" else 64,
         passes=10,
         data=_DATA,
         inherited=(
@@ -113,6 +108,6 @@ SPECS = [
             "word_sets",
             "edits",
         ),
-        paper=Preset(_PAPER, passes=146, stacks=False),
+        paper=Preset(_PAPER, passes=146),
     )
 ]

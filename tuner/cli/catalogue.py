@@ -62,6 +62,9 @@ def check(
         "trials": sweep.budget
         or ("until the timeout" if settings.timeout else "not set: give --trials"),
     }
+    if sweep.step_budget:
+        facts["trials"] = sweep.budget or "as many as the budget allows"
+        facts["budget"] = f"{sweep.step_budget} {sweep.step_unit}"
     if sweep.compares and sweep.budget:
         each = " to ".join(map(str, sorted({cell.budget or 0 for cell in sweep.cells})))
         facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"

@@ -36,6 +36,9 @@ def add(
 def change(
     directory: Directory = None,
     trials: Annotated[int | None, typer.Option(min=1, help="The number of trials in all.")] = None,
+    budget: Annotated[
+        int | None, typer.Option(min=1, help="The passes in all, or with metric.step the steps.")
+    ] = None,
     workers: Workers = None,
     assignments: Annotated[
         list[str] | None,
@@ -45,7 +48,8 @@ def change(
 ) -> None:
     """Change a sweep's budget, workers or ranges. The search keeps what it has learnt."""
     parameters = parse_assignments(assignments or [])
-    _send(server, directory, "change", trials=trials, workers=workers, parameters=parameters)
+    limits = {"trials": trials, "budget": budget, "workers": workers}
+    _send(server, directory, "change", **limits, parameters=parameters)
 
 
 def retry(

@@ -41,7 +41,8 @@ def entries(space: Space) -> dict[str, Any]:
         for part in dimension.path[:-1]:
             group = group.setdefault(part, {"parameters": {}})["parameters"]
         when = {"when": dict(dimension.when)} if dimension.when else {}
-        group[dimension.path[-1]] = {**dimension.domain.entry(), **when}
+        default = {"default": dimension.default[0]} if dimension.default else {}
+        group[dimension.path[-1]] = {**dimension.domain.entry(), **when, **default}
     return root
 
 

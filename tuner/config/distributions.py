@@ -45,7 +45,7 @@ def read_domain(entry: dict[str, Any], declared: type | None) -> tuple[Domain, l
     if "expr" in entry:
         return _derived(entry), []
     for key in entry.keys() - {"distribution", *_ALL_KEYS}:
-        advice = hint(key, ["distribution", *_ALL_KEYS, "expr", "when", "parameters"])
+        advice = hint(key, ["distribution", *_ALL_KEYS, "expr", "default", "when", "parameters"])
         if isinstance(entry[key], dict) and not advice.endswith("?"):
             advice = "For a group, put its members under `parameters`."
         advice = "Put a space after the colon." if ":" in key else advice

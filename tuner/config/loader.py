@@ -107,11 +107,6 @@ def load(
     }
     if any(task.holdout for task in tasks) and not settings.confirm:
         resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
-    if settings.wandb:
-        labels_for_wandb = {
-            key: str(content[key]) for key in ("project", "entity") if content.get(key)
-        }
-        resolved["wandb"] = labels_for_wandb | settings.wandb.model_dump(exclude_defaults=True)
     for spent in ("run_cap", "result", "project", "entity"):
         resolved.pop(spent, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
@@ -249,8 +244,27 @@ def check_cell(document: Document, cell: Sweep) -> None:
         document.warn(("parameters",), warning)
     if cell.settings.method == "grid":
         _check_grid(document, space)
+    _check_budget(document, cell)
     check_formulas(document, cell)
     check_population(document, cell)
+
+
+def _check_budget(document: Document, cell: Sweep) -> None:
+    if not (budget := cell.settings.budget):
+        return
+    if cell.settings.method == "pbt":
+        raise document.error(("budget",), "a population takes `trials` and `passes` instead.")
+    if (step := cell.objective.step) and budget.passes:
+        problem = f"progress is measured in {step} here, so write budget: {{steps: N}}."
+        raise document.error(("budget", "passes"), problem)
+    if budget.steps and not step:
+        problem = "needs `metric.step` to say what a step is. Otherwise write budget: {passes: N}."
+        raise document.error(("budget", "steps"), problem)
+    count, cost = len((cell.whole or cell).cells), sum(cell.declared_passes) * cell.settings.seeds
+    if budget.passes and budget.passes < count * cost:
+        each = f" in each of the {count} cells" * (count > 1)
+        problem = f"counts the passes of all runs together, and one trial takes {cost}{each}."
+        raise document.error(("budget", "passes"), problem)
 
 
 def _check_grid(document: Document, space: Space) -> None:

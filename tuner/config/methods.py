@@ -22,6 +22,7 @@ SAMPLERS = {
     "gp": Method(_OPTUNA, learns=True),
     "cmaes": Method(_OPTUNA, learns=True),
     "nsga2": Method(_OPTUNA, learns=True),
+    "auto": Method("tuner.search.auto.search:AutoSearch", learns=True),
     "pbt": Method("tuner.search.population.members:LatinHypercubeSampler", learns=False),
 }
 

@@ -12,13 +12,7 @@ from tuner.errors import InputError
 # Setting one of a pair replaces the other.
 _TWINS = {"trials": "run_cap", "run_cap": "trials", "metrics": "metric"}
 # What a bare value is short for.
-_SHORTHANDS = {
-    "data": "path",
-    "metric": "name",
-    "early_terminate": "type",
-    "method": "type",
-    "wandb": "mode",
-}
+_SHORTHANDS = {"data": "path", "metric": "name", "early_terminate": "type", "method": "type"}
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -34,6 +28,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
 
 def apply(document: Document, overrides: Mapping[str, Any]) -> None:
     """A name is a top-level key or a dotted path from one. Any other name fixes a parameter."""
+    _replace_budget(document.content, overrides)
     for name, value in overrides.items():
         parts = name.split(".")
         if name in ("data", "data.path") and isinstance(value, str) and Path(value).exists():
@@ -49,6 +44,16 @@ def apply(document: Document, overrides: Mapping[str, Any]) -> None:
             if near and near[0] != name and near[0] not in known:
                 document.warnings.append(f"--set {name} adds a parameter. Did you mean {near[0]}?")
         document.flags[key] = f"--set {name}"
+
+
+def _replace_budget(content: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """`--trials` takes the place of the file's `budget`, unless the file has both limits."""
+    limits = ("trials", "run_cap")
+    only_budget = content.get("budget") and not any(map(content.get, limits))
+    kept = any(name.partition(".")[0] == "budget" for name in overrides)
+    if only_budget and not kept and any(map(overrides.get, limits)):
+        del content["budget"]
+        content["method"] = content.get("method") or "auto"
 
 
 def set_parameter(document: Document, name: str, value: Any) -> None:

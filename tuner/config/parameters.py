@@ -5,11 +5,13 @@ import dataclasses
 import functools
 import graphlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trainables import Parameter, SettingError, Spec
 from trainables.errors import hint
+from tuner.config.coverage import holds
 from tuner.config.distributions import as_integers, read_domain
 from tuner.config.document import Document, Key, canonical, scalar
 from tuner.config.domains import Choices, Derived, Domain, Interval
@@ -45,16 +47,19 @@ def read_space(
         takers = [k for k, spec in offered.items() if k in declared or spec.parameters is None]
         if compared and len(takers) < len(offered):
             when = {**(when or {}), "trainable": takers}
+        guessed = [entry.pop("default")] if "default" in entry else []
         domain = _domain(document, key, entry, list(declared.values()))
         # A stored sweep, which is read without `specs`, and an export keep the types they have.
         if specs and not declared and "result" not in document.content:
             domain = as_integers(domain, program=program)
+        default = tuple(_default(document, (*key, "default"), domain, one) for one in guessed)
         entry.clear()
         entry.update(domain.entry(), **({"when": when} if when else {}))
+        entry.update(zip(["default"], default, strict=False))
         name = ".".join(path)
         while name in dimensions:  # the flat name `opt.lr` beside `lr` in the group `opt`
             name += "'"
-        dimensions[name] = Dimension(name, path, domain)
+        dimensions[name] = Dimension(name, path, domain, default=default)
         conditions[name] = inherited + _conditions(document, key, path[:-1], when)
     for name, own in conditions.items():
         dimensions[name] = dataclasses.replace(
@@ -156,6 +161,18 @@ def _domain(
             )
             domain = Choices(tuple(distinct), domain.probabilities)
     return domain
+
+
+def _default(document: Document, key: Key, domain: Domain, given: Any) -> Any:
+    """Return the `default` as a value of the domain, with the type that its draws have."""
+    for value in (given, scalar(given.strip())) if isinstance(given, str) else (given,):
+        if isinstance(domain, Derived) or not holds(domain, value):
+            continue
+        if isinstance(domain, Choices):
+            return domain.values[domain.values.index(value)]
+        if math.isfinite(float(value)) and (typed := type(domain.middle())(value)) == value:
+            return typed
+    raise document.error(key, f"{given!r} is not among the values searched: {domain.describe()}.")
 
 
 def _unquoted(value: Any, parameter: Parameter) -> Any:

@@ -159,6 +159,17 @@ class Confirm(_Section):
     seeds: Annotated[Whole, Field(ge=2, le=1000)] = 10
 
 
+class Budget(_Section):
+    passes: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
+    steps: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_unit(self) -> Self:
+        if bool(self.passes) == bool(self.steps):
+            raise ValueError("needs either `passes`, or `steps` if the metric has a `step`")
+        return self
+
+
 class Population(_Section):
     every: Count = 1
     """The loader fills it in, as a tenth of the passes."""
@@ -202,19 +213,6 @@ class EarlierSource(_Section):
         return {"path": value} if isinstance(value, str) else value
 
 
-class Wandb(_Section):
-    mode: Annotated[Literal["offline", "online", "disabled"], BeforeValidator(_word)]
-    project: str | None = None
-    entity: str | None = None
-    group: str | None = None
-    tags: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _from_mode(cls, value: Any) -> Any:
-        return {"mode": value} if isinstance(value, str) else value
-
-
 class TaskSettings(_Section):
     data: Any = None
     passes: Count | None = None
@@ -247,6 +245,7 @@ class Settings(_Section):
     method: MethodName = "tpe"
     trials: Count | None = None
     run_cap: Count | None = None
+    budget: Budget | None = None
     timeout: Seconds | None = None
     trial_timeout: Seconds | None = None
     passes: Count | None = None
@@ -266,7 +265,6 @@ class Settings(_Section):
     keep_checkpoints: Annotated[Whole, Field(ge=0)] = 3
     keep_files: Annotated[Whole, Field(ge=1)] | Literal["all"] = 3
     checkpoint_every: Seconds = 60
-    wandb: Wandb | None = None
     # An export's `result` and W&B's labels mean nothing to a new sweep.
     result: Any = None
     description: Any = None
@@ -308,6 +306,8 @@ def read_settings(document: Document) -> Settings:
         for key, value in document.content.items()
         if value is not None or key not in Settings.model_fields
     }
+    if "budget" in given:
+        given.setdefault("method", "auto")
     try:
         return Settings.model_validate(given)
     except pydantic.ValidationError as errors:

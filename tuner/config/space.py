@@ -29,6 +29,8 @@ class Dimension:
     path: tuple[str, ...]
     domain: Domain
     when: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    default: Sequence[Any] = ()
+    """The user's best guess, if there is one. It is wrapped, since null may be a choice."""
 
     @property
     def searched(self) -> bool:
@@ -109,6 +111,11 @@ class Space:
             if dimension.applies(flat):
                 flat[dimension.name] = choose(dimension)
         return self.nest(flat)
+
+    def middle(self, fixed: Flat | None = None) -> Params:
+        """Return the configuration with these values, and the middle of every other range."""
+        given = fixed or {}
+        return self.build(lambda d: given[d.name] if d.name in given else d.domain.middle())
 
     def sample(self, pick: Pick, fixed: Flat | None = None) -> Params:
         given = fixed or {}

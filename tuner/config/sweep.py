@@ -110,6 +110,23 @@ class Sweep:
         return int(min(size, self.settings.trials or size))
 
     @property
+    def step_budget(self) -> int | None:
+        """The most passes, or steps, that the file allows all search runs together."""
+        budget = self.settings.budget
+        return (budget.passes or budget.steps) if budget else None
+
+    @property
+    def step_unit(self) -> str:
+        return "steps" if self.objective.step else "passes"
+
+    @cached_property
+    def declared_passes(self) -> list[int]:
+        """The passes of each task that a cell's trial runs on, or nothing unless all are known."""
+        default = self.specs[0].default_passes(self.space.middle()) if self.specs else None
+        passes = [task.passes or default or 0 for task in self.tasks if not task.holdout]
+        return passes if all(passes) and not self.objective.step else []
+
+    @property
     def population(self) -> Population:
         return self.settings.pbt or Population()
 

@@ -37,6 +37,10 @@ def _is_open_ended(cell: Sweep) -> bool:
     return not usercode.is_built_in(cell.targets[0]) and not cell.specs[0].passes
 
 
+def _can_pause(cell: Sweep) -> bool:
+    return usercode.why_not_forkable(cell.targets[0], cell.specs[0]) is None
+
+
 class Driver:
     def __init__(
         self,
@@ -50,7 +54,7 @@ class Driver:
     ) -> None:
         """`allowed_workers` is asked again and again, as machines and other sweeps come and go."""
         state = writer.state
-        self.study = study = BaseStudy(writer, open_ended=_is_open_ended)
+        self.study = study = BaseStudy(writer, open_ended=_is_open_ended, can_pause=_can_pause)
         study.width = sizer.workers * sizer.largest
         self._writer, self._files, self._engine = writer, files, engine
         self._sizer, self._allowed_workers = sizer, allowed_workers

@@ -23,7 +23,7 @@ class Notifier:
         self._noted: set[str] = set()
         self._limits, self._cell_of = limits, state.cell_index
         self._failures = [FirstFailuresCheck(cell) for cell in state.cells]
-        compares_early = sweep.settings.early_terminate or sweep.settings.pbt
+        compares_early = sweep.settings.early_terminate or sweep.settings.method in ("auto", "pbt")
         counts_passes = compares_early or any(task.passes for task in sweep.tasks)
         matters = counts_passes or sweep.objective.step
         self._fairness = {
@@ -118,5 +118,5 @@ class Notifier:
         )
         if self._sweep.settings.passes or any(o.summary != "last" for o in self._sweep.objectives):
             self.warn(text)
-        elif self._sweep.settings.early_terminate:
+        elif self._sweep.settings.early_terminate or self._sweep.settings.method == "auto":
             self.note(text)

@@ -8,7 +8,7 @@ from typing import Literal
 from tuner.records import Run, Trial, run_id
 from tuner.result import Result
 from tuner.search.confirmation import distinct_leaders
-from tuner.search.ranking import is_eligible, losses, pareto_front, ranked
+from tuner.search.ranking import is_eligible, losses, pareto_front
 from tuner.store import RunFiles, SweepState
 
 
@@ -39,8 +39,8 @@ class Retention:
         """`state` is a cell's, and `all_runs` has the ids of the other cells' runs too."""
         self._state, self._files, self._all_runs = state, files, all_runs
         self._settings, self._objectives = state.sweep.settings, state.sweep.objectives
-        self._leaders = ranked(self._objectives, state.trials)
-        """The complete trials, best first."""
+        self._leaders = sorted(filter(is_eligible, state.trials), key=self._by_value)
+        """The complete trials, best first by their own values."""
         self._winner: Trial | None = None
 
     @property
@@ -58,10 +58,9 @@ class Retention:
     def on_ended(self, records: Iterable[Trial | Run]) -> None:
         for record in records:
             if isinstance(record, Trial) and is_eligible(record):
-                key = lambda trial: (losses(self._objectives, trial), trial.number)  # noqa: E731
-                bisect.insort(self._leaders, record, key=key)
+                bisect.insort(self._leaders, record, key=self._by_value)
                 if self._settings.across_tasks:  # The others' values have moved with the scales.
-                    self._leaders.sort(key=key)
+                    self._leaders.sort(key=self._by_value)
             for run in record.runs if isinstance(record, Trial) else [record]:
                 self._files.drop_checkpoint(run.id)
 
@@ -111,8 +110,14 @@ class Retention:
         """With no objective there are no best trials, and the files are the only result."""
         return self._settings.keep_files == "all" or not self._objectives[0].name
 
+    def _by_value(self, trial: Trial) -> tuple[list[float], int]:
+        return losses(self._objectives, trial), trial.number
+
     def _best(self, count: int) -> set[int]:
+        """The trial that a model believes best is kept too, until there is a winner."""
         numbers = [trial.number for trial in self._leaders[:count]]
+        if count and not self._winner and (last := self._state.assessments.get(self._state.index)):
+            numbers += last.leaders[:1]
         if self._winner and count and self._winner.number not in numbers:
             numbers[-1] = self._winner.number
         return set(numbers)

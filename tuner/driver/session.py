@@ -1,7 +1,6 @@
 """One session of a sweep, from an open folder to the record that says how it ended."""
 
 import contextlib
-import dataclasses
 import signal
 import threading
 import time
@@ -124,7 +123,6 @@ def _connect(
     placement = Placement(sweep, inputs.release_data(), budget, workers(), Capacity(engine.nodes()))
     devices = placement.devices(shared=options.address not in (None, "local"))
     setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
-    setup = dataclasses.replace(setup, wandb=writer.state.wandb_runs)
     engine.start(setup, placement.data)
     if devices.contested:
         with served_meanwhile(writer, observers):
@@ -167,7 +165,7 @@ def _open_engine(
                 ray_engine(sweep, folder, log, note, address=address, dashboard=dashboard)
             )
             if dashboard:
-                stack.enter_context(progress_bar(lambda: (writer.state.done, writer.state.budget)))
+                stack.enter_context(progress_bar(lambda: writer.state.progress[:2]))
             yield engine
 
 

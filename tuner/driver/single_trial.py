@@ -17,6 +17,7 @@ from tuner.environment import threads_capped
 from tuner.errors import TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.records import Trial
+from tuner.search.defaults import guesses
 from tuner.store import EventLog
 from tuner.study import suggestions
 from tuner.study.base import BaseStudy
@@ -26,7 +27,7 @@ from tuner.worker.files import SharedFiles
 
 
 def default_params(sweep: Sweep) -> Params:
-    """A searched parameter takes the learner's default, or else the middle of its range.
+    """A searched parameter takes its `default`, the learner's, or the middle of its range.
 
     If that breaks a constraint, they are drawn.
     """
@@ -34,7 +35,7 @@ def default_params(sweep: Sweep) -> Params:
     constants = {d.name: d.domain.middle() for d in sweep.space.dimensions if not d.searched}
     spec = sweep.specs[0]
     preset = {"preset": constants["preset"]} if spec.presets and "preset" in constants else {}
-    defaults = spec.resolve(preset)
+    defaults = spec.resolve(preset) | guesses(sweep)
 
     def choose(dimension: Dimension) -> Any:
         if dimension.searched and dimension.name in defaults:

@@ -45,8 +45,9 @@ class _Progress(Observer):
                 self._say(line)
 
     def connected(self, dashboard: str | None, workers: int) -> None:
-        sweep, budget = self._state.sweep, self._state.budget
-        trials = f"{budget} trial{'s' * (budget > 1)}" if budget else "Trials until the timeout"
+        sweep, (_, total, unit) = self._state.sweep, self._state.progress
+        trials = f"{total} {'trial' if (total, unit) == (1, 'trials') else unit}"
+        trials = trials if total else "Trials until the timeout"
         on = f", on {workers} worker{'s' * (workers > 1)}" if workers else ""
         self._say(f"{trials} by {sweep.settings.method}{on}.")
         if dashboard:
@@ -75,6 +76,11 @@ class _Progress(Observer):
         except OSError:  # a closed pipe or terminal is no reason to stop a sweep
             return
 
+    def _progress(self) -> tuple[int, int | None, str]:
+        """The state may be ahead of the trials that have been announced."""
+        done, total, unit = self._state.progress
+        return self._counts.total() if unit == "trials" else done, total, unit
+
     def _standing(self) -> str:
         text = summary.counts({outcome: self._counts[outcome] for outcome in STATES})
         # The values of different tasks do not compare.
@@ -94,14 +100,14 @@ class _Lines(_Progress):
 
     def ended(self, record: Trial | Run) -> None:
         super().ended(record)
-        done, budget = self._counts.total(), self._state.budget
+        done, budget, unit = self._progress()
         quarter = done * _LINES // budget if budget else 0
         if record.phase != "search":
             if record.phase == "confirm" and self._confirming == 1:
                 self._say("Confirming the best on fresh seeds.")
         elif quarter > self._quarter or time.monotonic() - self._said_at > _QUIET_SECONDS:
             self._quarter, self._said_at = quarter, time.monotonic()
-            self._say(f"{done}{f'/{budget}' if budget else ''} trials: {self._standing()}")
+            self._say(f"{done}{f'/{budget}' if budget else ''} {unit}: {self._standing()}")
 
 
 class _Bar(_Progress):
@@ -126,12 +132,13 @@ class _Bar(_Progress):
 
     def connected(self, dashboard: str | None, workers: int) -> None:
         super().connected(dashboard, workers)
-        self._task = self._bar.add_task(
-            "search", total=self._state.budget, completed=self._counts.total(), standing=""
-        )
+        done, total, _ = self._progress()
+        self._task = self._bar.add_task("search", total=total, completed=done, standing="")
         self._bar.start()
 
     def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
+        if self._state.step_budget and record.phase == "search":
+            self._bar.update(self._task, completed=self._progress()[0])
         if not self._counts:
             self._bar.update(
                 self._task, standing=f"trial {record.number} is at pass {record.passes:g}"
@@ -141,7 +148,8 @@ class _Bar(_Progress):
         super().ended(record)
         standing, confirm = printable(self._standing()), self._state.sweep.settings.confirm
         if record.phase == "search" or not confirm:
-            self._bar.update(self._task, completed=self._counts.total(), standing=standing)
+            done, budget, _ = self._progress()
+            self._bar.update(self._task, total=budget, completed=done, standing=standing)
             return
         runs = sum(len(cell.tasks) for cell in self._state.sweep.cells)
         total = max(self._confirming, (confirm.top + 1) * confirm.seeds * runs)
@@ -149,7 +157,7 @@ class _Bar(_Progress):
 
     def steered(self, text: str) -> None:
         super().steered(text)
-        total, done = self._state.budget, self._counts.total()
+        done, total, _ = self._progress()
         for task in self._bar.task_ids:  # There is none while the engine starts.
             self._bar.update(task, description="search", total=total, completed=done)
 

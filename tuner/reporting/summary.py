@@ -8,7 +8,7 @@ from typing import Any
 
 from tuner.config import Objective, Sweep
 from tuner.records import Trial
-from tuner.reporting import constraints
+from tuner.reporting import constraints, lessons
 from tuner.result import Result
 from tuner.search.confirmation import Estimate
 from tuner.search.ranking import pareto_front
@@ -106,16 +106,19 @@ def ending(result: Result) -> str:
     """How far the sweep got, and why it went no further."""
     stored, sweep = result.stored, result.sweep
     done = sum(trial.state != "running" for trial in result.records)
+    spent = ""
+    if stored.step_budget:
+        spent = f" in {sum(stored.spent.values()):,.0f} of {stored.step_budget:,} {sweep.step_unit}"
     if result.status != "finished":
         what = {"dead": "Dead (its process was killed)", "broken": "Stopped by an error"}
         of = f" of {stored.budget}" if stored.budget else ""
         state = what.get(result.status, result.status.capitalize())
         so_far = counts(result.counts)
         so_far = so_far if stored.running else so_far.replace("running", "unfinished")
-        return f"{state} after {done}{of} trials: {so_far}.{shares(result)}"
+        return f"{state} after {done}{of} trials{spent}: {so_far}.{shares(result)}"
     reason = stored.ending and stored.ending.reason
     if reason == "budget" and stored.budget == sweep.budget and done < (sweep.settings.trials or 0):
-        reason = "space"
+        reason = reason if stored.step_budget else "space"
     why = {
         "space": " The search space is used up: it holds no other configuration.",
         "target": " A trial reached the target.",
@@ -125,7 +128,8 @@ def ending(result: Result) -> str:
     trials = f"{done} trial{'s' * (done != 1)}"
     if copies := sum(bool(t.parent and "replaces" in t.parent) for t in result.records):
         trials += f" (a population of {done - copies}, and {copies} copies that replaced members)"
-    return f"Finished {trials}: {counts(result.counts)}.{why.get(str(reason), '')}{shares(result)}"
+    outcomes = f"{counts(result.counts)}.{why.get(str(reason), '')}"
+    return f"Finished {trials}{spent}: {outcomes}{shares(result)}"
 
 
 def imported(record: TrialsImported | None, *, only_unused: bool = False) -> list[str]:
@@ -160,7 +164,7 @@ def verdict(result: Result) -> list[str]:
     if best is None:
         return _why_no_winner(result)
     if sweep.objectives[1:]:
-        return [*_front(result), *constraints.sentences(result)]
+        return [*_front(result), *constraints.sentences(result), *lessons.about_the_search(result)]
     name = sweep.objective.name
     title = "Winner" if result.status == "finished" else "Best so far"
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
@@ -173,7 +177,8 @@ def verdict(result: Result) -> list[str]:
     scores = [f"{k} {number(v)}" for k, v in (result.test or {}).items() if "/" not in k]
     if scores:
         lines.append(f"Test data: {', '.join(scores)}.")
-    return lines + constraints.sentences(result)
+    lines += lessons.about_the_defaults(result) + constraints.sentences(result)
+    return lines + lessons.about_the_search(result)
 
 
 def _why_no_winner(result: Result) -> list[str]:

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tuner import usercode
-from tuner.config import Sweep
+from tuner.config import Objective, Sweep
 from tuner.config.settings import Confirm
 from tuner.records import Phase, Run, Trial, run_id
-from tuner.search.ranking import excess, losses, non_dominated, pareto_front, ranked
+from tuner.search.ranking import excess, is_eligible, losses, non_dominated, pareto_front, ranked
 from tuner.store import SweepState, task_scores
 from tuner.store.violations import mean_metrics, violations_over
 
@@ -82,6 +82,8 @@ class Confirmation:
     """The winner on the second set of seeds, on the tasks that had no part in choosing it."""
     front: Sequence[Candidate] = ()
     """With several objectives, the candidates that stayed on the front, on the second set."""
+    defaults: Candidate | None = None
+    """The trial with the parameters' defaults, on the second set, unless it is the winner."""
 
     @property
     def log(self) -> bool:
@@ -119,11 +121,21 @@ class Confirmation:
     @property
     def gap(self) -> Estimate | None:
         """The runner-up minus (or over) the winner, paired seed by seed."""
-        pair = () if self.front else self.candidates[:2]
-        if len(pair) < 2 or any(candidate.lost for candidate in pair) or not self.seed_matters:
+        if self.front or len(self.candidates) < 2:
             return None
-        paired = zip(pair[0].values, pair[1].values, strict=True)
+        return self.gap_to(self.candidates[0], self.candidates[1])
+
+    def gap_to(self, one: Candidate, other: Candidate) -> Estimate | None:
+        """Return `other` minus (or over) `one`, paired seed by seed."""
+        if one.lost or other.lost or not self.seed_matters:
+            return None
+        paired = zip(one.values, other.values, strict=True)
         return estimate_of([b / a if self.log else b - a for a, b in paired], self.log)
+
+    def lead(self, gap: Estimate, objective: Objective) -> int:
+        """Return 1 if all of the gap's interval is a gain, -1 if it is a loss, and otherwise 0."""
+        ends = [objective.loss((end or 0) - self.log) for end in (gap.low, gap.high)]
+        return (max(ends) < 0) - (min(ends) > 0)
 
     @property
     def distinct(self) -> bool | None:
@@ -223,16 +235,28 @@ def confirm(state: SweepState) -> Progress:
             candidates, count = _best_first(sweep, candidates)
             finals = [_on_seeds(state, c.trial, "final", second_seeds) for c in candidates[:count]]
             held_out = _on_seeds(state, finals[0].trial, "final", second_seeds, holdout=True)
-            if needed := _unfinished([*finals, held_out]):
+            defaults = [
+                _on_seeds(state, trial, "final", second_seeds)
+                for trial in _defaults_beside(state, finals[0].trial)
+            ]
+            if needed := _unfinished([*finals, held_out, *defaults]):
                 return Progress(None, needed)
             if not (broken := {one.trial.number: one for one in finals if one.breaks}):
-                logs = _logs(sweep, [*candidates, *finals])
+                logs = _logs(sweep, [*candidates, *finals, *defaults])
                 front = finals if sweep.objectives[1:] else []
-                found = Confirmation(candidates, finals[0], logs, held_out.runs, front)
+                found = Confirmation(candidates, finals[0], logs, held_out.runs, front, *defaults)
                 return Progress(found, [], rejected)
             rejected += broken.values()
             candidates = [one for one in candidates if one.trial.number not in broken]
     return Progress(None, [], rejected)
+
+
+def _defaults_beside(state: SweepState, winner: Trial) -> list[Trial]:
+    """Return the trial that the winner should be compared with, if there is one."""
+    if state.sweep.objectives[1:] or state.sweep.whole:
+        return []
+    last = [trial for trial in state.by_number.values() if trial.is_default][-1:]
+    return [trial for trial in last if is_eligible(trial) and trial is not winner]
 
 
 def _on_seeds(

@@ -73,6 +73,9 @@ def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[
                 "If that is no fault of its configuration, mend it and run `tuner retry`."
             )
             break
+    gap = confirmed.defaults and confirmed.gap_to(confirmed.defaults, confirmed.final)
+    if gap and confirmed.lead(gap, state.sweep.objective) < 0:
+        yield "The defaults did better than the winner on fresh seeds. Keep them, or search longer."
     if not confirmed.seed_matters:
         yield seed_advice(state.sweep)
 

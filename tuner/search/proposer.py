@@ -5,13 +5,14 @@ import itertools
 import math
 import pkgutil
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tuner.config import Params, Space
 from tuner.config.document import canonical
 from tuner.config.domains import Axis, Labels
 from tuner.config.methods import SAMPLERS, sampler_named
+from tuner.search.defaults import default_trial
 from tuner.search.samplers import Sampler
 from tuner.search.samplers.plain import RandomSampler
 from tuner.store import SweepState
@@ -24,8 +25,9 @@ _NEIGHBOURS = 400
 class CellProposers:
     """Makes each cell's proposer when it is first needed."""
 
-    def __init__(self, state: SweepState, width: int) -> None:
-        self._state, self._width = state, math.ceil(width / len(state.cells))
+    def __init__(self, state: SweepState, width: int, own: Sequence[Sampler | None]) -> None:
+        """`own` has, for each cell, the sampler that is also its scheduler, if there is one."""
+        self._state, self._width, self._own = state, math.ceil(width / len(state.cells)), own
         self._made: dict[int, tuple[Proposer, int, Scales]] = {}
 
     def of(self, index: int) -> "Proposer":
@@ -36,7 +38,7 @@ class CellProposers:
         )
         outdated = len(cell.by_number) > count * _GROWTH and scales != cell.scales
         if proposer is None or (outdated and sampler_named(cell.sweep.settings.method).learns):
-            proposer = Proposer(cell, self._width)
+            proposer = Proposer(cell, self._width, self._own[index])
             self._made[index] = proposer, len(cell.by_number), cell.scales
         return proposer
 
@@ -47,16 +49,18 @@ class CellProposers:
 
 
 class Proposer:
-    """Takes `start_from` first, then the sampler, and random draws when that repeats itself."""
+    """Takes `start_from`, the defaults, the sampler, and random draws when that repeats itself."""
 
-    def __init__(self, state: SweepState, width: int = 1) -> None:
+    def __init__(self, state: SweepState, width: int = 1, sampler: Sampler | None = None) -> None:
         self._sweep = sweep = state.sweep
         self._seen = {canonical(trial.params) for trial in state.by_number.values()}
         self._starts = self._start_configurations()
         method = self._method = sampler_named(
             sweep.settings.method if sweep.space.searched else "grid"
         )
-        self._samplers: list[Sampler] = [pkgutil.resolve_name(method.sampler)(state, width)]
+        if not (sampler and sweep.space.searched):
+            sampler = pkgutil.resolve_name(method.sampler)(state, width)
+        self._samplers: list[Sampler] = [sampler]
         if method not in (SAMPLERS["grid"], SAMPLERS["random"]) and "method" not in sweep.plugins:
             self._samplers.append(RandomSampler(state, width))
 
@@ -90,6 +94,8 @@ class Proposer:
         for index, fixed in enumerate(self._sweep.start_from):
             rng = random.Random(f"{self._sweep.settings.seed}/start {index}")
             yield self._sweep.space.draw(rng, fixed)
+        if defaults := default_trial(self._sweep):
+            yield defaults
 
 
 def _neighbours(space: Space, params: Params, rng: random.Random) -> Iterator[Params]:

@@ -32,8 +32,9 @@ def excess(amounts: Iterable[float]) -> float:
 
 
 def is_eligible(trial: Record) -> bool:
-    """Say whether the trial can win: it is complete, and meets the constraints."""
-    return trial.state == "complete" and bool(trial.values) and not excess(trial.violations)
+    """Say whether the trial can win: it is complete, meets the constraints and is no repeat."""
+    is_scored = trial.state == "complete" and bool(trial.values)
+    return is_scored and not excess(trial.violations) and trial.repeats is None
 
 
 def covers(one: Sequence[float], other: Sequence[float]) -> bool:
@@ -42,9 +43,13 @@ def covers(one: Sequence[float], other: Sequence[float]) -> bool:
 
 
 def ranked(objectives: Sequence[Objective], trials: Iterable[Trial]) -> list[Trial]:
-    """The eligible trials, best first by the first objective. A tie goes to the earlier."""
+    """The eligible trials, best first by the first objective. A tie goes to the earlier.
+
+    Where `method: auto` has seen seeds differ, its belief orders the leaders.
+    """
     return sorted(
-        filter(is_eligible, trials), key=lambda trial: (losses(objectives, trial), trial.number)
+        filter(is_eligible, trials),
+        key=lambda trial: trial.standing or (losses(objectives, trial), trial.number),
     )
 
 

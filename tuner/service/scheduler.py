@@ -93,10 +93,10 @@ class Scheduler:
         if self.most_workers and (change.workers or 0) > self.most_workers:
             raise InputError(f"This server gives a sweep at most {self.most_workers} workers.")
         receipt = steering.send(folder, command)
-        if change.workers or change.trials:
+        if change.workers or change.trials or change.budget:
             with self._changed:  # Its next job must not undo the change.
                 submission.workers = change.workers or submission.workers
-                submission.trials = None if change.trials else submission.trials
+                submission.trials = None if change.trials or change.budget else submission.trials
                 self.home.save(submission)
         return receipt.model_copy(update={"needs_resume": False}) if submission.active else receipt
 

@@ -46,7 +46,10 @@ class SessionEnded(Event, kind="finish"):
 
 @dataclass
 class BudgetChanged(Event, kind="budget"):
-    trials: int
+    """These limits replace both of the earlier ones."""
+
+    trials: int | None = None
+    steps: int | None = None
 
 
 @dataclass
@@ -67,10 +70,11 @@ class CommandAccepted(Event, kind="command"):
     """All of the sweep file's `parameters`, as they are from now on."""
     after: int = 0
     """How many trials there were before it."""
+    step_budget: int | None = None
 
     @property
     def only_workers(self) -> bool:
-        return not self.budget and self.parameters is None
+        return not (self.budget or self.step_budget) and self.parameters is None
 
 
 @dataclass
@@ -80,6 +84,22 @@ class TrialCreated(Event, kind="trial"):
     runs: list[dict[str, Any]]
     """The `id`, `seed` and optional `task` of each run whose mean is the trial's curve."""
     parent: dict[str, Any] | None = None
+    repeats: int | None = None
+    is_default: bool | None = None
+
+
+@dataclass
+class Assessed(Event, kind="assess"):
+    """`method: auto` has fitted its models to one cell's scores."""
+
+    cell: int
+    hyperparameters: list[list[float]]
+    fitted_on: int
+    """The number of scores that the hyperparameters were fitted to."""
+    leaders: list[int]
+    """The best trials in the order of the model's belief, or none if their values decide."""
+    agreement: list[list[float]]
+    """Each early rung's step, with the correlation of a run's score there and its final one."""
 
 
 @dataclass

@@ -2,15 +2,15 @@
 
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner.config import Space, Sweep, coverage
 from tuner.config.domains import Domain
 from tuner.config.parameters import domain_of
 from tuner.config.settings import values_of
-from tuner.config.wandb import WandbRuns
 from tuner.errors import InputError
 from tuner.records import STATES, ImportedTrial, Record, Row, Run, Trial, run_id
 from tuner.schedules import Change
@@ -21,16 +21,29 @@ from tuner.store.violations import mean_metrics, violations_over
 
 _OUTCOME = ("state", "values", "passes", "reason", "initial", "test", "seconds", "host")
 _WORST_FIRST = ("diverged", "failed", "pruned", "complete")
+_MOST_EMPTY_RUNS = 1000
+
+
+class Progress(NamedTuple):
+    """How much of its budget a sweep has used, in trials, passes or steps."""
+
+    done: int
+    total: int | None
+    unit: str
 
 
 @dataclass
 class SweepState:
     """All that a sweep's log says."""
 
+    index = 0
+    """Its place among the cells."""
+
     folder: Folder
     sweep: Sweep
     provenance: dict[str, Any]
     budget: int | None
+    """The most trials that it may have."""
     keeps_histories: bool = True
     """If false, a trial's rows are dropped when it ends, and only its `curve` stays in memory."""
     by_number: dict[int, Trial] = field(default_factory=dict)
@@ -72,8 +85,15 @@ class SweepState:
     """With `across_tasks`, what turns each task's values into scores."""
     catching_up: bool = False
     """Many events are being read, and whoever reads them calls `rescore` afterwards."""
+    step_budget: int | None = field(init=False)
+    """The most passes, or steps, that all its search runs may take together."""
+    spent: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """By cell, how many of those have been taken."""
+    assessments: dict[int, events.Assessed] = field(default_factory=dict)
+    """By cell, what `method: auto` last made of its scores."""
 
     def __post_init__(self) -> None:
+        self.step_budget = self.sweep.step_budget
         count = len(self.sweep.cells) if self.sweep.compares else 0
         self._cells = [CellState(self, index) for index in range(count)]
         for record in (*self.by_number.values(), *self.runs.values()):
@@ -109,13 +129,17 @@ class SweepState:
         return len(self.by_number) - len(self.unfinished)
 
     @property
+    def progress(self) -> Progress:
+        """Where both limits are set, this follows the one that is nearer."""
+        spent, steps = int(sum(self.spent.values())), self.step_budget
+        if steps and not (self.budget and self.done / self.budget > spent / steps):
+            return Progress(spent, steps, self.sweep.step_unit)
+        return Progress(self.done, self.budget, "trials")
+
+    @property
     def explored(self) -> Sweep:
         """The sweep with a space that holds all its trials, for showing and comparing them."""
         return replace(self.sweep, space=self.covering_space) if self.covering_space else self.sweep
-
-    @property
-    def wandb_runs(self) -> WandbRuns | None:
-        return WandbRuns.of(self.sweep, self.folder.path, self.provenance.get("created"))
 
     @property
     def status(self) -> str:
@@ -138,13 +162,21 @@ class SweepState:
         if trials < (count := len(self.by_number)):
             raise InputError(f"--trials counts all trials, and {self.folder} has {count} already.")
 
-    def search_runs(self, number: int) -> list[dict[str, Any]]:
+    def check_step_budget(self, steps: int) -> None:
+        self.check_budget(len(self.by_number))  # A population's budget cannot change at all.
+        if steps < (spent := sum(self.spent.values())):
+            unit = self.sweep.step_unit
+            raise InputError(f"--budget counts all {unit}, and {self.folder} has had {spent:.0f}.")
+
+    def search_runs(self, number: int, repeat: int = 0) -> list[dict[str, Any]]:
         """List the runs that a cell's trial `number` needs, as its record names them.
 
         Trials take turns in which task they begin with, unless rungs compare them on the first.
+        Each further `repeat` of a configuration takes the next seeds.
         """
         settings, tasks = self.sweep.settings, list(enumerate(self.sweep.tuning_tasks))
-        seeds = [(settings.seed + index) % 2**32 for index in range(settings.seeds)]
+        first = settings.seed + repeat * settings.seeds
+        seeds = [(first + index) % 2**32 for index in range(settings.seeds)]
         turn = 0 if settings.early_terminate else self.draw_index(number) % len(tasks)
         return [
             {"id": run_id(number, "search", seed, first_seed=seed == seeds[0], task=at)}
@@ -202,8 +234,11 @@ class SweepState:
             case events.Warned():
                 self.warnings.append(str(event.text))
             case events.BudgetChanged():
-                self.budget, self.extended_at = int(event.trials), len(self.ended)
-                self.clock, self.ending = 0.0, None
+                self.budget = event.trials and int(event.trials)
+                self.step_budget = event.steps and int(event.steps)
+                self.extended_at, self.clock, self.ending = len(self.ended), 0.0, None
+            case events.Assessed():
+                self._assess(event)
             case events.CommandAccepted():
                 self._accept(event)
             case events.SessionStarted():
@@ -226,7 +261,11 @@ class SweepState:
             self.covering_space = coverage.including(self.explored.space, event.params)
         if event.workers:
             self.session = replace(self.session or events.SessionStarted(0), workers=event.workers)
-        self.budget = int(event.budget) if event.budget else self.budget
+        if event.command == "change" and (event.budget or event.step_budget):
+            self.budget = event.budget and int(event.budget)
+            self.step_budget = event.step_budget and int(event.step_budget)
+        elif event.budget:
+            self.budget = int(event.budget)
         self.commands[event.id] = event
         if self.ending and self.ending.status == "finished":
             has_room = len(self.by_number) < (self.budget or math.inf)
@@ -235,10 +274,25 @@ class SweepState:
             if searches_on or event.trials:
                 self.ending = replace(self.ending, status="interrupted", reason=None)
 
+    def _assess(self, event: events.Assessed) -> None:
+        """The leaders swap their places in the ranking, which all other trials keep."""
+        leaders = [self.by_number[number] for number in event.leaders]
+        loss = self.sweep.objective.loss
+        places = sorted([loss((trial.values or [])[0])] for trial in leaders)
+        if earlier := self.assessments.get(event.cell):
+            for number in earlier.leaders:
+                self.by_number[number].standing = None
+        for place, trial in enumerate(leaders):
+            trial.standing = places[place], place
+        self.assessments[event.cell] = event
+
     def _create_trial(self, event: events.TrialCreated) -> None:
         number, params = int(event.number), dict(event.params)
         runs = [Run(number, params, r["seed"], id=r["id"], task=r.get("task")) for r in event.runs]
         trial = Trial(number, params, runs[0].seed, runs=runs, parent=event.parent)
+        trial.repeats, trial.is_default = event.repeats, bool(event.is_default)
+        for run in runs:
+            run.reached = event.parent["step"] if event.parent else 0
         trial.task = None if self.sweep.settings.across_tasks else runs[0].task
         trial.schedule = self.sweep.cells[self.cell_index(trial)].schedule_from(params)
         if event.parent and "replaces" in event.parent:
@@ -275,7 +329,13 @@ class SweepState:
         passes, replaced = rows[-1]["pass"] + 0, event.first < len(run.history)
         run.history[event.first :] = rows
         run.passes, run.seconds = passes, event.seconds or run.seconds
+        self._spend(run, step_of(rows[-1], self.sweep.objective))
         self._follow(run, event.first, replaced=replaced)
+
+    def _spend(self, run: Run, step: float) -> None:
+        if run.phase == "search" and step > run.reached:
+            self.spent[self.cell_index(run)] += step - run.reached
+            run.reached = step
 
     def _end_run(self, event: events.RunEnded) -> None:
         if event.run not in self.runs:
@@ -292,6 +352,9 @@ class SweepState:
             setattr(run, name, getattr(event, name))
         run.fingerprint, self.clock = event.fingerprint, float(event.clock)
         run.measured = event.measured
+        if not run.reached:  # Runs that end at once must use up the budget too.
+            steps = self.step_budget if self.sweep.objective.step else None
+            self._spend(run, max(1, (steps or 0) // _MOST_EMPTY_RUNS))
         self._judge_constraints(run, [run])
         self._follow(run, len(run.history), replaced=replaced)
         if trial is None:

@@ -89,7 +89,7 @@ class Study:
         earlier_trials = read_earlier_trials(sweep) if is_new else None
         self._log = store.EventLog.in_memory(sweep) if out is None else self._open(sweep, Path(out))
         state = self._log.state
-        state.sweep = dataclasses.replace(state.sweep, plugins=sweep.plugins)
+        state.sweep = state.sweep.with_code_of(sweep)
         if not state.import_record and (
             earlier_trials := earlier_trials or read_earlier_trials(sweep)
         ):
@@ -98,7 +98,11 @@ class Study:
                 warnings.warn(line, stacklevel=2)
         self._log.append(events.SessionStarted(time.time(), repairs=sorted(state.lost_runs)))
         migration.split_seeds(self._log)
-        self._study = BaseStudy(self._log, open_ended=lambda cell: not cell.tasks[0].passes)
+        self._study = BaseStudy(
+            self._log,
+            open_ended=lambda cell: not cell.tasks[0].passes,
+            can_pause=lambda cell: can_pause,
+        )
         on_disk = self._log if isinstance(self._log, store.Writer) else None
         self._steering = on_disk and Steering(on_disk, self._study)
         if out is not None:
@@ -216,9 +220,8 @@ class Study:
         writer = store.Writer(store.Folder(out.absolute()))
         try:
             check_same(sweep, writer.state)
-            if sweep.budget and sweep.budget > (writer.state.budget or 0):
-                writer.state.check_budget(sweep.budget)
-                writer.append(events.BudgetChanged(sweep.budget))
+            if extension := extension_to(sweep, writer.state):
+                writer.append(extension)
         except InputError:
             writer.close()
             raise
@@ -247,6 +250,8 @@ class Study:
         return handout.copy
 
     def _next_work(self) -> Work | None:
+        busy = {out.copy.number for out in self._handouts.values() if not out.waiting}
+        self._study.width = len(busy) + 1
         self._study.revive()
         return self._study.queue.popleft() if self._study.queue else self._study.propose()
 
@@ -328,10 +333,20 @@ def _load(spec: config.Source, *, can_pause: bool) -> config.Sweep:
     return sweep
 
 
+def extension_to(sweep: config.Sweep, stored: store.SweepState) -> events.BudgetChanged | None:
+    """Return the event that gives the stored sweep the budget of `sweep`, if that is larger."""
+    more_steps = (sweep.step_budget or 0) > (stored.step_budget or 0)
+    if sweep.budget and sweep.budget > (stored.budget or 0):
+        stored.check_budget(sweep.budget)
+    elif not more_steps:
+        return None
+    return events.BudgetChanged(sweep.budget, sweep.step_budget)
+
+
 def check_same(sweep: config.Sweep, stored: store.SweepState) -> None:
     """Raise `InputError` unless `sweep` is the stored one, apart from its budget."""
     new, old = sweep.source, store.LogReader(stored.folder).state.sweep.source  # as it began
-    keys = (new.keys() | old.keys()) - {"trials", "name", "folder"}
+    keys = (new.keys() | old.keys()) - {"trials", "budget", "name", "folder"}
     if differing := sorted(key for key in keys if new.get(key) != old.get(key)):
         raise InputError(
             f"{stored.folder} holds a sweep with another `{differing[0]}`, so its trials would "

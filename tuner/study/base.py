@@ -11,24 +11,28 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuner.config import Params, Sweep
 from tuner.config.settings import values_of
 from tuner.metrics.tracker import Outcome
 from tuner.records import Row, Run, Trial
 from tuner.search.confirmation import confirm
+from tuner.search.defaults import default_trial
 from tuner.search.define_by_run import DefineByRunProposer
 from tuner.search.proposer import CellProposers
 from tuner.search.schedulers import Decision, GoOn, Pause, Stop
 from tuner.search.schedulers.cells import CellSchedulers
-from tuner.store import EventLog, events
+from tuner.store import EventLog, SweepState, events
 from tuner.store.averaging import rows_until
 from tuner.store.violations import measure
 from tuner.study import suggestions
 from tuner.study.last_pass import LastPassCheck
 from tuner.study.search_limits import SearchLimits
 from tuner.usercode.lifecycle import Question, Reply
+
+if TYPE_CHECKING:
+    from tuner.search.auto.search import AutoSearch
 
 Work = Trial | Run
 """A trial, whose runs execute side by side, or a run outside the search."""
@@ -42,8 +46,17 @@ def runs_of(work: Work) -> list[Run]:
 
 
 class BaseStudy:
-    def __init__(self, log: EventLog, *, open_ended: bool | Callable[[Sweep], bool]) -> None:
-        """`open_ended` says, of all cells or of each, that a run may end after any pass."""
+    def __init__(
+        self,
+        log: EventLog,
+        *,
+        open_ended: bool | Callable[[Sweep], bool],
+        can_pause: Callable[[Sweep], bool] = lambda cell: False,
+    ) -> None:
+        """`open_ended` says, of all cells or of each, that a run may end after any pass.
+
+        `can_pause` says whether a cell's runs can be put aside, and go on later from there.
+        """
         self.log, self.state, self.sweep = log, log.state, log.state.sweep
         self.limits = SearchLimits(self.state)
         self.width = 1
@@ -58,7 +71,8 @@ class BaseStudy:
             if (open_ended(cell.sweep) if callable(open_ended) else open_ended)
             if cell.sweep.settings.method != "pbt"
         }
-        self._scheduler = CellSchedulers(self.state)
+        self._can_pause = can_pause
+        self._start_schedulers()
         self._allowed: dict[int, tuple[float, float]] = {}
         """For each executing trial, the step that it has been judged up to, and may run up to."""
         self._reprieved: dict[int, tuple[Stop | Pause, float]] = {}
@@ -95,6 +109,8 @@ class BaseStudy:
         """Create the next trial of the cell at this index, unless its search is over."""
         if not self.limits.left_in(cell) or self.limits.seconds_left <= 0:
             return None
+        if (auto := self._auto[cell]) and (contender := auto.repeat()):
+            return self._create(cell, contender.params, None, contender.number)
         if (params := self._proposers.of(cell).propose(self.free_number())) is None:
             self.limits.closed[cell] = "space"
             return None
@@ -109,25 +125,32 @@ class BaseStudy:
             self._proposers.exclude(cell, params)
         return self._create(cell, params, parent)
 
-    def _create(self, cell: int, params: Params, parent: dict[str, Any] | None) -> Trial:
-        number = self.free_number()
-        runs = self.state.cells[cell].search_runs(number)
-        self.log.append(events.TrialCreated(number, params, runs, parent))
+    def _create(
+        self, cell: int, params: Params, parent: dict[str, Any] | None, repeats: int | None = None
+    ) -> Trial:
+        number, state = self.free_number(), self.state.cells[cell]
+        earlier = () if repeats is None else state.by_number.values()
+        repeat = sum(repeats in (trial.number, trial.repeats) for trial in earlier)
+        is_default = (not (repeat or parent) and params == self._defaults[cell]) or None
+        runs = state.search_runs(number, repeat)
+        self.log.append(events.TrialCreated(number, params, runs, parent, repeats, is_default))
         return self.state.by_number[number]
 
     def retry(self, trials: Sequence[Trial]) -> None:
         """Create these failed trials anew under their numbers, and queue them first."""
         for trial in reversed(trials):
             runs = [{"id": run.id, "seed": run.seed, "task": run.task} for run in trial.runs]
-            self.log.append(events.TrialCreated(trial.number, trial.params, runs, trial.parent))
+            origin = trial.parent, trial.repeats, trial.is_default or None
+            self.log.append(events.TrialCreated(trial.number, trial.params, runs, *origin))
             self._changed.pop(trial.number, None)
             self.queue.appendleft(self.state.by_number[trial.number])
-        self._scheduler = CellSchedulers(self.state)
+        self._start_schedulers()
         self.relearn()
 
     def relearn(self) -> None:
         """Have the sampler read the state afresh, since the space or an outcome has changed."""
         vars(self).pop("_proposers", None)
+        vars(self).pop("_defaults", None)
         self.limits.closed.clear()
 
     def withdraw(self, trial: Trial) -> None:
@@ -150,6 +173,8 @@ class BaseStudy:
     def revive(self) -> None:
         """Queue the paused trials that the scheduler now wants to go on."""
         while trial := self._scheduler.revive():
+            if not self.limits.spending[self.state.cell_index(trial)].can_finish(trial):
+                return
             self.apply(GoOn(trial))
 
     def after_search(self) -> None:
@@ -158,6 +183,8 @@ class BaseStudy:
             axis = self.sweep.objective.step or "pass"
             self.apply(Stop(trial, f"paused at {axis} {trial.step:.12g}, and never continued"))
         self.review()
+        for auto in filter(None, self._auto):
+            auto.conclude()
         for run in (needed := [run for cell in self.state.cells for run in confirm(cell).needed]):
             self.enqueue_run(run)
         for run in [] if needed else list(self.state.runs.values()):
@@ -255,7 +282,31 @@ class BaseStudy:
     def _proposers(self) -> "CellProposers | DefineByRunProposer":
         if self.sweep.settings.define_by_run:
             return DefineByRunProposer(self.state, self.width)
-        return CellProposers(self.state, self.width)
+        return CellProposers(self.state, self.width, self._auto)
+
+    @cached_property
+    def _defaults(self) -> list[Params | None]:
+        return [default_trial(cell.sweep) for cell in self.state.cells]
+
+    def _start_schedulers(self) -> None:
+        self._auto = list(map(self._auto_search, self.state.cells))
+        self._scheduler = CellSchedulers(self.state, self._auto)
+
+    def _auto_search(self, cell: SweepState) -> "AutoSearch | None":
+        if cell.sweep.settings.method != "auto":
+            return None
+        from tuner.search.auto.search import AutoSearch, Client
+
+        limits, cells = self.limits, len(self.state.cells)
+        client = Client(
+            self._can_pause(cell.sweep),
+            limits.spending[cell.index],
+            width=lambda: math.ceil(self.width / cells),
+            is_open=lambda: limits.is_open(cell.index),
+            time_left=lambda: limits.seconds_left / max(limits.clock, 1e-9),
+            log=self.log.append,
+        )
+        return AutoSearch(cell, client)
 
     def _may_be_done(self, trial: Trial) -> bool:
         check = self._last_pass_checks.get(self.state.cell_index(trial))

@@ -21,6 +21,7 @@ from tuner.config.starts import read_starts
 from tuner.errors import InputError
 from tuner.records import Trial
 from tuner.search.ranking import ranked
+from tuner.search.spending import Spending
 from tuner.store import SweepState
 from tuner.store.events import CommandAccepted
 from tuner.study.commands import Add, Change, Command, Retry, StopTrial
@@ -115,12 +116,16 @@ def _add(state: SweepState, given: Mapping[str, Any], record: CommandAccepted) -
 
 
 def _change(state: SweepState, command: Change, record: CommandAccepted) -> None:
-    if not (command.trials or command.workers or command.parameters):
-        raise InputError("Say what to change: --trials N, --workers N or --set NAME=RANGE.")
+    if not (command.trials or command.budget or command.workers or command.parameters):
+        flags = "--trials N, --budget N, --workers N or --set NAME=RANGE"
+        raise InputError(f"Say what to change: {flags}.")
     changes, old, space = [], state.sweep.space, state.sweep.space
     record.budget, record.workers = command.trials, command.workers
     if command.trials:
         state.check_budget(command.trials)
+    if command.budget:
+        state.check_step_budget(command.budget)
+        record.step_budget = command.budget
     if command.parameters:
         record.parameters = _changed_parameters(state, command.parameters)
         space = Sweep.restore({**state.sweep.source, "parameters": record.parameters}).space
@@ -132,15 +137,28 @@ def _change(state: SweepState, command: Change, record: CommandAccepted) -> None
                 changes.append(f"{dimension.name} is now {dimension.domain.describe()} (was {was})")
         if state.sweep.settings.method == "grid" and not command.trials:
             record.budget = _whole_grid(state, old, space)
-    if record.budget:
-        changes.append(f"the budget is {record.budget} trials (was {state.budget or 'open'})")
+            record.step_budget = record.step_budget or (record.budget and state.step_budget)
+    if record.budget or record.step_budget:
+        new = _limits(state, record.budget, record.step_budget)
+        was = _limits(state, state.budget, state.step_budget)
+        was = was.removesuffix(" trials") if not record.step_budget else was
+        changes.append(f"the budget is {new} (was {was or 'open'})")
     if record.workers:
         changes.append(f"at most {record.workers} worker{'s' * (record.workers > 1)}")
     if not changes:
         raise InputError("The sweep has these very parameters already.")
     record.text = f"Changed: {'; '.join(changes)}."
+    if record.step_budget:
+        return
     if len(state.by_number) == (record.budget or state.budget):
         record.text += " The budget is spent, so no trial follows until --trials raises it."
+    elif not record.budget and not any(Spending(cell).trials_left for cell in state.cells):
+        record.text += " The budget is spent, so no trial follows until --budget raises it."
+
+
+def _limits(state: SweepState, trials: int | None, steps: int | None) -> str:
+    limits = {state.sweep.step_unit: steps, "trials": trials}
+    return " and ".join(f"{count} {unit}" for unit, count in limits.items() if count)
 
 
 def _changed_parameters(state: SweepState, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -178,6 +196,8 @@ def _why_not(name: str, known: Sequence[str]) -> str:
         )
     if key in ("trials", "run_cap", "workers"):
         return f"write --{'workers' if key == 'workers' else 'trials'} N."
+    if key == "budget":
+        return "write --budget N."
     if key in Settings.model_fields:
         return "only the budget, the workers and parameters can change once a sweep has begun."
     return f"the sweep has no such parameter. {hint(name, known)}".strip()

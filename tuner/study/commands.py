@@ -27,6 +27,9 @@ class Add(_Command):
 class Change(_Command):
     command: Literal["change"] = "change"
     trials: Count | None = None
+    budget: Annotated[int, Field(ge=1, le=10**15, strict=True)] | None = Field(
+        default=None, description="The passes of all search runs, or with `metric.step` the steps."
+    )
     workers: Count | None = None
     parameters: dict[str, Any] = Field(default={}, description="A value or a range for each name.")
 

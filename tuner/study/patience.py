@@ -32,7 +32,7 @@ class Patience:
             self._forgiven = {record.number for record in earlier}
             self._extended_at, self._stale = state.extended_at, 0
         for trial in state.ended[self._read :]:
-            if isinstance(trial, Trial):
+            if isinstance(trial, Trial) and trial.repeats is None:
                 self._stale += bool(self._leaders) and trial.number not in self._forgiven
                 if trial.state == "complete" and trial.values and self._is_gain(trial):
                     self._leaders = [t for t in self._leaders if not self._matches(trial, t)]

@@ -5,6 +5,7 @@ import time
 
 from tuner.records import Trial
 from tuner.search.ranking import reaches_target
+from tuner.search.spending import Spending
 from tuner.store import SweepState
 from tuner.study.patience import Patience
 
@@ -19,6 +20,7 @@ class SearchLimits:
         self._checked = state.extended_at
         self._at_target: set[int] = set()
         self._patience = [Patience(cell) for cell in state.cells]
+        self.spending = [Spending(cell) for cell in state.cells]
         self.closed: dict[int, str] = {}
         """By its index, why a cell gets no more trials: `space` is used up, or `failures`."""
 
@@ -45,18 +47,25 @@ class SearchLimits:
         """Return how many more trials the cell at this index may have."""
         if cell in self.closed or self._reached_target(cell) or not self.patience_left(cell):
             return 0
-        state, own = self._state, self._state.cells[cell]
-        return _room(own) if own is state else min(_room(own), _room(state))
+        return min(self._room_in(cell), _room(self._state))
+
+    def is_open(self, cell: int) -> bool:
+        """Say whether nothing but its budget could end this cell's search now."""
+        return not (cell in self.closed or self.is_cut_short(cell) or not self.patience_left(cell))
 
     def patience_left(self, cell: int) -> float:
         """Return how many more of this cell's trials may end without a gain."""
         return self._patience[cell].left()
 
     def next_cell(self) -> int | None:
-        """Return the index of the open cell with the fewest trials, so that all advance evenly."""
+        """Return the index of the open cell that has had the least, so that all advance evenly."""
         cells = self._state.cells
         with_room = filter(self.left_in, range(len(cells))) if self.seconds_left > 0 else ()
-        return min(with_room, key=lambda index: len(cells[index].by_number), default=None)
+        return min(
+            with_room,
+            key=lambda index: (-self.spending[index].free, len(cells[index].by_number)),
+            default=None,
+        )
 
     def is_cut_short(self, cell: int) -> bool:
         """Say whether the timeout or this cell's target has been reached."""
@@ -76,11 +85,14 @@ class SearchLimits:
         return reasons.pop() if len(reasons) == 1 else "cells"
 
     def _why_over(self, cell: int) -> str | None:
-        if not _room(self._state.cells[cell]):
+        if not self._room_in(cell):
             return "budget"
         if not self.patience_left(cell):
             return "patience"
         return self.closed.get(cell) or ("target" if self._reached_target(cell) else None)
+
+    def _room_in(self, cell: int) -> float:
+        return min(_room(self._state.cells[cell]), self.spending[cell].trials_left)
 
     def _reached_target(self, cell: int) -> bool:
         state = self._state

@@ -44,7 +44,9 @@ class Feed:
         self._offsets: dict[str, array[int]] = defaultdict(lambda: array("q"))
         """Where each run's passes are in the log. Histories stay on disk."""
         self._assigned: dict[str, events.RunAssigned] = {}
-        self._clocks: deque[float] = deque(maxlen=_RECENT_TRIALS)
+        self._clocks: deque[tuple[float, int]] = deque(maxlen=_RECENT_TRIALS)
+        """When each of the latest trials ended, and how much of the budget was used by then."""
+        self._done_at_start = 0
         self._last_assigned: float | None = None
         self._cache: dict[str, tuple[object, float, Any]] = {}
 
@@ -62,7 +64,10 @@ class Feed:
         state = self.state
         counts = (state.by_number, state.ended, state.commands, state.warnings, state.notes)
         return "-".join(
-            map(str, (self.id, *map(len, counts), state.budget, state.running, id(state.ending)))
+            map(
+                str,
+                (self.id, *map(len, counts), state.progress[1:], state.running, id(state.ending)),
+            )
         )
 
     def cached(self, name: str, compute: Callable[[], T], *, urgent: bool = False) -> T:
@@ -99,11 +104,13 @@ class Feed:
     def seconds_left(self) -> float | None:
         """Estimate the rest of the search from the pace of its latest trials."""
         state, left = self.state, math.inf
-        if state.budget and self._clocks:
+        done, budget, _ = state.progress
+        if budget and self._clocks:
             # Until the window is full it reaches back to the start of the clock.
             full = len(self._clocks) == _RECENT_TRIALS
-            pace = (self._clocks[-1] - self._clocks[0] * full) / (len(self._clocks) - full)
-            left = pace * (state.budget - state.done)
+            since, before = self._clocks[0] if full else (0, self._done_at_start)
+            clock, after = self._clocks[-1]
+            left = (clock - since) / max(1, after - before) * max(0, budget - done)
         if timeout := state.sweep.settings.timeout:
             since = time.time() - self._last_assigned if self._last_assigned else 0
             left = min(left, max(0, timeout - state.clock - since))
@@ -120,9 +127,10 @@ class Feed:
                 self._assigned.pop(event.run, None)
                 run = self.state.runs[event.run]
                 if run.phase == "search" and run.number not in self.state.unfinished:
-                    if self._clocks and event.clock < self._clocks[-1]:
+                    if self._clocks and event.clock < self._clocks[-1][0]:
+                        self._done_at_start = self._clocks[-1][1]
                         self._clocks.clear()
-                    self._clocks.append(event.clock)
+                    self._clocks.append((event.clock, self.state.progress.done))
             case events.TrialPaused():
                 for run in self.state.by_number[event.number].runs:
                     self._assigned.pop(run.id, None)

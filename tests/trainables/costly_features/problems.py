@@ -19,10 +19,10 @@ def split():
     return Split(features, rng.integers(CLASSES, size=12), rng.integers(CLASSES, size=12))
 
 
-def environment():
+def environment(price=PRICE):
     rows = split()
     data = Dataset(rows, rows, rows, COSTS, list("abcdef"), ["no", "yes"], 0 * COSTS, COSTS**0)
-    return Environment(data, rows, rows.hpc, "cpu")
+    return Environment(data, rows, rows.hpc, price, "cpu")
 
 
 def for_sale(row, bought):

@@ -10,7 +10,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 Progress = Callable[[], tuple[int, int | None]]
-"""Gives the number of trials that are done, and the budget."""
+"""Gives how much of the budget is used, and the budget."""
 
 _MAX_TASKS = 1000
 _FIRST_SECONDS = 30

@@ -89,9 +89,14 @@ class RunToEndScheduler:
         return None
 
 
-def create_scheduler(state: SweepState) -> Scheduler:
-    """Return the scheduler that the sweep names, which has seen all its trials so far."""
+def create_scheduler(state: SweepState, fallback: Scheduler | None = None) -> Scheduler:
+    """Return the scheduler that the sweep names, which has seen all its trials so far.
+
+    `fallback` serves if it names none.
+    """
     settings = state.sweep.settings.early_terminate
+    if fallback and not settings:
+        return fallback
     kind = pkgutil.resolve_name(scheduler_named(settings.type)) if settings else RunToEndScheduler
     if state.sweep.settings.method == "pbt":
         kind = pkgutil.resolve_name("tuner.search.population.members:PopulationScheduler")

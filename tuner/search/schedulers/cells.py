@@ -9,13 +9,24 @@ from tuner.store import SweepState
 
 
 class CellSchedulers:
-    def __init__(self, state: SweepState) -> None:
-        self._state = state
-        create = TaskRaceScheduler if state.sweep.settings.across_tasks else create_scheduler
-        self._schedulers: list[Scheduler] = [create(cell) for cell in state.cells]
+    def __init__(self, state: SweepState, own: Sequence[Scheduler | None]) -> None:
+        """`own` has, for each cell, the scheduler that is also its sampler, if there is one.
+
+        That one sees every trial, even where `early_terminate` decides in its place.
+        """
+        self._state, self._own = state, own
+        self._schedulers: list[Scheduler] = [
+            TaskRaceScheduler(cell)
+            if state.sweep.settings.across_tasks
+            else create_scheduler(cell, fallback)
+            for cell, fallback in zip(state.cells, own, strict=True)
+        ]
 
     def observe(self, trial: Trial) -> None:
-        self._schedulers[self._state.cell_index(trial)].observe(trial)
+        cell = self._state.cell_index(trial)
+        self._schedulers[cell].observe(trial)
+        if (own := self._own[cell]) and own is not self._schedulers[cell]:
+            own.observe(trial)
 
     def decide(self, trial: Trial, since: float) -> Sequence[Decision]:
         return self._schedulers[self._state.cell_index(trial)].decide(trial, since)

@@ -1,0 +1,93 @@
+"""Says what `method: auto` learnt and did, and how the winner compares with the defaults."""
+
+from collections.abc import Iterator
+
+from tuner.result import Result
+from tuner.search.ranking import losses
+from tuner.search.repeats import SeedEvidence
+
+_WELL, _SOMEWHAT = 0.75, 0.55
+
+
+def about_the_search(result: Result) -> list[str]:
+    """Return nothing unless `auto` has searched one cell."""
+    if result.sweep.compares or not result.stored.assessments:
+        return []
+    return [*_about_early_values(result), *_about_seeds(result)]
+
+
+def about_the_defaults(result: Result) -> list[str]:
+    default = next((trial for trial in reversed(result.records) if trial.is_default), None)
+    best, objective = result.best, result.sweep.objective
+    if not (default and best and best.values) or result.sweep.compares:
+        return []
+    defaults = f"the defaults (trial {default.number})"
+    if default is best:
+        return ["No trial beat the defaults, which are the winner."]
+    if default.state != "complete" or not default.values:
+        ending = "are not finished" if default.state == "running" else f"ended as {default.state}"
+        return [f"The winner cannot be compared with {defaults}, which {ending}."]
+    found = result.confirmation
+    if not (found and found.defaults and found.seed_matters):
+        scores = f"{objective.name} {best.values[0]:.4g} against {default.values[0]:.4g}"
+        if objective.loss(best.values[0]) >= objective.loss(default.values[0]):
+            return [f"In the search, the winner did not beat {defaults}: {scores}."]
+        if found or SeedEvidence.of(result.stored).seed_is_idle:
+            return [f"The winner beats {defaults}: {scores}."]
+        return [
+            f"The winner is ahead of {defaults} in the search, with {scores}. That may be luck, "
+            "which `confirm` would show."
+        ]
+    seeds = f"{len(found.final.runs)} further fresh seeds"
+    if (gap := found.gap_to(found.defaults, found.final)) is None:
+        return [
+            f"On {seeds}, {defaults} diverged or failed {found.defaults.lost} times, and the "
+            f"winner {found.final.lost} times."
+        ]
+    lead = found.lead(gap, objective)
+    verb = {1: "beats", 0: "cannot be shown to beat", -1: "is worse than"}[lead]
+    return [
+        f"The winner {verb} {defaults} on {seeds}: paired {'ratio' if found.log else 'difference'} "
+        f"{gap.mean:.3g}, 95% interval {gap.low:.3g} to {gap.high:.3g}."
+    ]
+
+
+def _about_early_values(result: Result) -> Iterator[str]:
+    agreement, sweep = result.stored.assessments[result.stored.index].agreement, result.sweep
+    if not agreement or sweep.settings.early_terminate:
+        return
+    axis, (rung, correlation) = sweep.objective.step or "pass", agreement[0]
+    how = (
+        "predicted the final ones well"
+        if correlation >= _WELL
+        else "predicted the final ones in part"
+        if correlation >= _SOMEWHAT
+        else "predicted little"
+    )
+    stops = sorted(t.step for t in result.records if t.state == "pruned" and t.repeats is None)
+    did = "No trial was stopped early"
+    if stops:
+        did = (
+            f"Of {len(result.records)} trials, auto stopped {len(stops)} early, none before "
+            f"{axis} {stops[0]:.12g}"
+        )
+    yield f"Values at {axis} {rung:.12g} {how} (correlation about {correlation:.1f}). {did}."
+
+
+def _about_seeds(result: Result) -> Iterator[str]:
+    evidence, objective, best = SeedEvidence.of(result.stored), result.sweep.objective, result.best
+    if evidence.seed_is_idle:
+        yield "Another seed gave the same curve, so no more was spent on seeds."
+    if not evidence.differing:
+        return
+    by = ""
+    if deviation := evidence.deviation(log=objective.log):
+        by = f", by about {deviation:.0%}" if objective.log else f", by about {deviation:.2g}"
+    count = f"{evidence.repeats} trial{'s' * (evidence.repeats > 1)}"
+    yield f"{count} repeated a contender on another seed. Seeds differ in {objective.name}{by}."
+    luckiest = min(result.ranking, key=lambda trial: losses([objective], trial), default=None)
+    if best and luckiest and not result.confirmation and luckiest.values != best.values:
+        yield (
+            f"Trial {luckiest.number} had the best single score, but over all seeds and similar "
+            f"trials, trial {best.number} is expected to do better."
+        )

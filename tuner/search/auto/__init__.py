@@ -1,0 +1,7 @@
+"""`method: auto`: one model of all the learning curves decides what to try, go on with and stop.
+
+`encoding` turns configurations into points, and `scores` turns curves into a table with a column
+for each rung. `kernel` and `model` are a Gaussian process over both. `gains` values a run by what
+it may gain for each step that it costs, `candidates` draws new points, and `outlook` puts those
+together for one moment of the search. `search` acts on the outlook. docs/auto.md has the method.
+"""

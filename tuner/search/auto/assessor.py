@@ -1,0 +1,117 @@
+"""Keeps the outlook up to date, and logs what a resume or a reader of the sweep needs of it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tuner.records import Trial
+from tuner.search.auto.encoding import Encoding, Floats
+from tuner.search.auto.kernel import FeatureMap, Table
+from tuner.search.auto.model import CurveModel
+from tuner.search.auto.outlook import Outlook, Situation
+from tuner.search.auto.tables import WINDOW, Tables
+from tuner.search.defaults import guesses_in_range
+from tuner.search.ranking import losses
+from tuner.search.repeats import SeedEvidence
+from tuner.store import SweepState, events
+
+_REFIT_AFTER_GROWTH = 1.1
+_LEADERS = 8
+_TRUST_IN_THE_MIDDLE, _TRUST_IN_A_DEFAULT = 0.9, 1.3
+
+
+class Assessor:
+    """It serves one space and one set of rungs."""
+
+    def __init__(
+        self, state: SweepState, rungs: Sequence[float], log: Callable[[events.Event], None]
+    ) -> None:
+        self._state, self._log = state, log
+        self.encoding = encoding = Encoding(state.sweep.space, state.explored.space)
+        self.tables = Tables(state, encoding, rungs)
+        guessed = guesses_in_range(state.sweep)
+        guess = encoding.encode(state.sweep.space.middle(guessed))
+        given = np.array([column.name in guessed for column in encoding.columns], dtype=bool)
+        expected = np.where(given, guess, np.where(encoding.choices, np.nan, 0.5))
+        trust = np.where(given, _TRUST_IN_A_DEFAULT, _TRUST_IN_THE_MIDDLE * (encoding.choices == 0))
+        self.features = FeatureMap(encoding.choices, expected, trust)
+        self._neutral = FeatureMap(encoding.choices, expected, 0 * trust)
+        self._outlook: Outlook | None = None
+        self._seen: dict[int, tuple[int, str]] = {}
+
+    def observe(self, trial: Trial) -> None:
+        progress = self.tables.row(trial).progress
+        known = self._seen.get(trial.number, (0, "running"))
+        self._seen[trial.number] = progress
+        # A trial that is stopped gives up its place in a full window.
+        if progress != known or (trial.state == "pruned" and len(self._seen) > WINDOW // 8):
+            self._outlook = None
+
+    def outlook(self, needed: Sequence[Trial], situation: Callable[[], Situation]) -> Outlook:
+        """The outlook must cover the `needed` trials. It lasts until there is a new score."""
+        known = self._outlook
+        if known is None or any(trial.number not in known.rows for trial in needed):
+            known = self._outlook = self._assess(needed, situation(), _REFIT_AFTER_GROWTH)
+        return known
+
+    def conclude(self, situation: Situation) -> None:
+        """Fit the models to all the scores, so that the log has the final order."""
+        last, count = self._state.assessments.get(self._state.index), self.tables.count()
+        if count and self.encoding.columns and not (last and last.fitted_on == count):
+            self._outlook = self._assess((), situation, 0)
+
+    def _assess(self, needed: Sequence[Trial], situation: Situation, growth: float) -> Outlook:
+        state, tables = self._state, self.tables
+        trials, count = tables.window(needed), tables.count()
+        last = state.assessments.get(state.index)
+        refit = not last or count > last.fitted_on * growth
+        vectors = iter(last.hyperparameters if last else ())
+
+        def model(features: FeatureMap, table: Table) -> CurveModel:
+            return CurveModel(features, table, np.array(next(vectors, ())), refit)
+
+        objectives, limits = state.sweep.objectives, state.sweep.metric_constraints
+        # Objectives that conflict are not all best in the middle.
+        features = self._neutral if objectives[1:] else self.features
+        models = [model(features, tables.of_objective(trials, k)) for k in range(len(objectives))]
+        constraints = [
+            model(self._neutral, tables.of_constraint(trials, k)) for k in range(len(limits))
+        ]
+        rng = np.random.default_rng([state.sweep.settings.seed, count])
+        outlook = Outlook(tables, trials, features, models, constraints, situation, rng)
+        fitted = [one.vector.tolist() for one in (*models, *constraints)]
+        leaders = self._leaders(outlook)
+        if refit or not last or (fitted, leaders) != (last.hyperparameters, last.leaders):
+            fitted_on = last.fitted_on if last and not refit else count
+            self._log(events.Assessed(state.index, fitted, fitted_on, leaders, _agreement(outlook)))
+        return outlook
+
+    def _leaders(self, outlook: Outlook) -> list[int]:
+        """The model's order replaces that of the values only once seeds have been seen to differ.
+
+        It takes in the trials with the best values too, so that none of them outranks it.
+        """
+        if not SeedEvidence.of(self._state).differing:
+            return []
+        objectives = self._state.sweep.objectives
+        by_value = sorted(outlook.leaders, key=lambda trial: losses(objectives, trial))
+        listed = {trial.number for trial in (*outlook.leaders[:_LEADERS], *by_value[:_LEADERS])}
+        return [trial.number for trial in outlook.leaders if trial.number in listed]
+
+
+def _agreement(outlook: Outlook) -> list[list[float]]:
+    """Return each early rung, with the correlation of a run's score there and its final one."""
+    model = outlook.models[0]
+    kernel, final = model.kernel, model.table.final
+    smooth, peculiar = kernel.main_effects + kernel.interactions, kernel.configuration + kernel.seed
+    covariance: Floats = smooth * kernel.shared + peculiar * kernel.own
+    variance = covariance.diagonal() + kernel.noise
+    told = np.isfinite(model.table.scores).sum(axis=0) > 0
+    return [
+        [
+            rung,
+            round(told[at] * covariance[at, final] / math.sqrt(variance[at] * variance[final]), 2),
+        ]
+        for at, rung in enumerate(model.table.rungs[:-1].tolist())
+    ]

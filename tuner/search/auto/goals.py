@@ -1,0 +1,103 @@
+"""What counts as a gain: a better winner, or with several objectives a better front."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tuner.search.auto import gains
+from tuner.search.auto.encoding import Floats, Indices
+from tuner.search.auto.model import Belief, CurveModel
+
+_ANCHORS = 6
+_SAMPLES, _DIRECTIONS = 32, 24
+_MARGIN = 0.5
+
+
+class Prospects(NamedTuple):
+    rates: Floats
+    """The expected gain for each training that a run costs."""
+    chances: Floats
+    """The probability that it brings any gain."""
+
+
+class Goal(Protocol):
+    """Each method takes one belief, mean or variance for each objective."""
+
+    anchors: Indices
+    """The rows near which new points are looked for."""
+
+    def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
+        """Return the gain that a full training is expected to bring."""
+
+    def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
+        """`runs` has the row of each run, and `done` the share of its training that is done."""
+
+
+class BestTrial:
+    def __init__(
+        self, model: CurveModel, means: Floats, eligible: Indices, ambition: float, *, staged: bool
+    ) -> None:
+        """A gain counts once it exceeds `ambition`, since the search will get that far anyway.
+
+        `staged` says that a run which is stopped early leaves its passes to others.
+        """
+        self._model, self._staged, table = model, staged, model.table
+        self.anchors = np.argsort(means, kind="stable")[:_ANCHORS]
+        self.order: Indices = eligible[np.argsort(means[eligible], kind="stable")]
+        """The rows that can win, best first."""
+        first = self.order[:1]
+        self._leader = model.belief(table.points[first], first) if first.size else None
+        self._best = means[first[0]] if first.size else np.median(means)
+        self._margin = means[self.order[1]] - self._best if self.order[1:].size else np.inf
+        self._ambition = ambition
+
+    def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
+        return gains.expected_gain(self._best - self._ambition - means[0], np.sqrt(variances[0]))
+
+    def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
+        (belief,), rungs = beliefs, self._model.table.rungs / self._model.table.rungs[-1]
+        lead = self._best - belief.mean
+        # Another seed of the leader gains something only if it drops it below the runner-up.
+        lead[np.isin(belief.configurations, self.order[:1])] = -min(self._margin, 10)
+        news = self._model.news(belief, runs, self._leader) * (rungs > done[:, None] - 1e-9)
+        chances = gains.chance(lead, news.max(axis=1))
+        if not self._staged:
+            news, rungs = news.max(axis=1, keepdims=True), rungs[-1:]
+        return Prospects(gains.gain_rates(lead - self._ambition, news, done, rungs), chances)
+
+
+class BestFront:
+    """Estimates gains in hypervolume along random directions (Golovin and Zhang, 2020)."""
+
+    def __init__(self, means: Sequence[Floats], eligible: Indices, rng: np.random.Generator):
+        points = np.column_stack(means)
+        known = points[eligible] if eligible.size else np.median(points, axis=0, keepdims=True)
+        beaten = np.any(np.all(known[:, None] > known, axis=2), axis=1)
+        self._reference = known[~beaten].max(axis=0) + _MARGIN
+        directions = np.abs(rng.normal(size=(_DIRECTIONS, len(means)))) + 1e-3
+        self._directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        self._surprises = rng.normal(size=(_SAMPLES, len(means)))
+        self._reached = self._volumes(known).max(axis=0)
+        self.anchors = np.unique(self._volumes(points).argmax(axis=0))
+
+    def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
+        return np.asarray(self._sampled_gains(means, variances).mean(axis=1))
+
+    def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
+        sampled = self._sampled_gains([b.mean for b in beliefs], [b.variance for b in beliefs])
+        rates = sampled.mean(axis=1) / np.maximum(1 - done, 1e-3)
+        return Prospects(rates, (sampled > 0).mean(axis=1))
+
+    def _sampled_gains(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
+        deviations = np.sqrt(np.column_stack(variances))[:, None]
+        samples = np.column_stack(means)[:, None] + deviations * self._surprises
+        return np.asarray(np.maximum(self._volumes(samples) - self._reached, 0).mean(axis=2))
+
+    def _volumes(self, points: Floats) -> Floats:
+        """Return how much each point dominates along each direction."""
+        room = np.moveaxis(np.maximum(self._reference - points, 0), -1, 0)
+        reach = [
+            own[..., None] / weights for own, weights in zip(room, self._directions.T, strict=True)
+        ]
+        return np.asarray(np.minimum.reduce(reach) ** len(reach))

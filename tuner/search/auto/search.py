@@ -1,0 +1,273 @@
+"""The sampler and the scheduler of `method: auto`, which share one outlook."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ContextDecorator
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from tuner.config import Params
+from tuner.records import Trial
+from tuner.search.auto import candidates
+from tuner.search.auto.assessor import Assessor
+from tuner.search.auto.encoding import Floats
+from tuner.search.auto.outlook import Option, Outlook, Situation
+from tuner.search.auto.scores import rungs_of
+from tuner.search.defaults import guesses_in_range
+from tuner.search.ranking import is_eligible, ranked
+from tuner.search.repeats import SeedEvidence, mirrors, proves_a_mirror
+from tuner.search.schedulers import Decision, GoOn, Pause, Stop
+from tuner.search.spending import Spending
+from tuner.store import SweepState, events
+
+_FIRST_TRIALS = 5
+_OPENING_SHARE = 0.15
+_EXPLORE_EVERY = 4
+_HOPELESS = 0.01
+_MAX_PAUSED = 16
+_FEWEST_TRAININGS_FOR_REPEATS = 8
+
+# The matrices are small. More threads would only take cores from the trials.
+_one_thread: ContextDecorator = ThreadpoolController().wrap(limits=1, user_api="blas")
+
+
+@dataclass(frozen=True)
+class Client:
+    """What the search must know of the study that runs it."""
+
+    can_pause: bool
+    spending: Spending
+    width: Callable[[], int]
+    """How many trials run at once."""
+    is_open: Callable[[], bool]
+    """Whether neither the timeout, the target nor `patience` has ended the search."""
+    time_left: Callable[[], float]
+    """The time until the timeout, as a multiple of the time so far."""
+    log: Callable[[events.Event], None]
+
+
+class AutoSearch:
+    """Always spends the next passes where they are expected to gain the most."""
+
+    def __init__(self, state: SweepState, client: Client) -> None:
+        self._state, self._client, self._spending = state, client, client.spending
+        self._built: tuple[object, Assessor] | None = None
+        self._granted: dict[int, float] = {}
+        """The step up to which each trial has been told to go on."""
+        self._new: tuple[object, tuple[float, Floats]] | None = None
+
+    @_one_thread
+    def propose(self, number: int) -> Iterator[Params]:
+        state, assessor = self._state, self._assessor
+        index, situation = len(state.by_number), self._situation()
+        rng = np.random.default_rng([state.sweep.settings.seed, index, 1])
+        if not index and not state.imported:
+            return iter([state.sweep.space.middle(guesses_in_range(state.sweep))])
+        explores = index % _EXPLORE_EVERY == 0 and situation.left > 3 and self._rungs[1:]
+        if self._is_opening():
+            points = self._spread_out(rng)
+        elif explores and situation.staged:
+            points = self._outlook().to_explore(self._pending_points(), rng)
+        else:
+            points = self._best_new()[1]
+        return map(assessor.encoding.decode, points)
+
+    @_one_thread
+    def repeat(self) -> Trial | None:
+        """Return a contender whose run on a further seed is worth more than a new trial."""
+        state, situation = self._state, self._situation()
+        if self._is_opening() or state.sweep.settings.across_tasks or state.sweep.objectives[1:]:
+            return None
+        evidence = SeedEvidence.of(state)
+        if evidence.seed_is_idle or situation.total < _FEWEST_TRAININGS_FOR_REPEATS:
+            return None
+        under_way = {trial.repeats for trial in state.unfinished.values() if not trial.paused}
+        offers = [pair for pair in self._outlook().to_repeat if pair[1].number not in under_way]
+        if not offers or (under_way - {None} and not evidence.differing):
+            return None
+        if not evidence.differing and evidence.repeats < 2 and self._must_measure_noise(situation):
+            return ranked(state.sweep.objectives, state.by_number.values())[0]
+        rate, trial = max(offers, key=lambda pair: pair[0])
+        return trial if rate > self._best_new()[0] else None
+
+    def observe(self, trial: Trial) -> None:
+        self._assessor.observe(trial)
+        if trial.state != "running":
+            self._granted.pop(trial.number, None)
+
+    @_one_thread
+    def decide(self, trial: Trial, since: float) -> Sequence[Decision]:
+        if not self._is_waiting(trial) or self._must_finish(trial):
+            return [self._go_on(trial)]
+        where = f"stopped by auto at {self._state.sweep.objective.step or 'pass'} {trial.step:.12g}"
+        if proves_a_mirror(self._state, trial):
+            return [Stop(trial, f"{where}: another seed gives the same curve")]
+        if mirrors(self._state, trial) or not self._assessor.tables.row(trial).count:
+            return [self._go_on(trial)]
+        pauses = self._client.can_pause and self._situation().staged
+        if pauses and self._is_opening() and self._can_start(beside=trial):
+            return [Pause(trial)]
+        if len(self._outlook().trials) < 3:
+            return [self._go_on(trial)]
+        options = self._options()
+        rate, chance = options[trial.number]
+        if chance < _HOPELESS:
+            return [Stop(trial, f"{where}: it is very unlikely to win")]
+        paused = sorted(self._paused(), key=lambda one: -options[one.number].rate)
+        ahead = sum(options[one.number].rate > rate for one in paused if self._fits(one, trial))
+        if rate >= self._rate_of_new(beside=trial) and ahead < self._client.width():
+            return [self._go_on(trial)]
+        if not pauses:
+            return [Stop(trial, f"{where}: a new trial promised more")]
+        dropped = "it stayed paused while others promised more"
+        return [Pause(trial), *(Stop(one, dropped) for one in paused[_MAX_PAUSED:])]
+
+    @_one_thread
+    def revive(self) -> Trial | None:
+        if not (paused := self._paused()) or len(self._running()) >= self._client.width():
+            return None
+        has_winner = any(map(is_eligible, self._state.by_number.values()))
+        if (has_winner and not self._client.is_open()) or (
+            self._is_opening() and self._can_start()
+        ):
+            return None
+        options, least = self._options(), self._rate_of_new()
+        worthy = [
+            trial
+            for trial in paused
+            if options[trial.number].rate >= least and self._fits(trial, None)
+            if options[trial.number].chance >= _HOPELESS or not has_winner
+        ]
+        if best := max(worthy, key=lambda trial: options[trial.number].rate, default=None):
+            self._go_on(best)
+        return best
+
+    @_one_thread
+    def conclude(self) -> None:
+        """Log the final order of the trials. Call it when the search has nothing left to run."""
+        self._assessor.conclude(self._situation())
+
+    @property
+    def _rungs(self) -> Sequence[float]:
+        """Curves on different tasks do not compare, so across tasks only the end counts."""
+        length = self._spending.length
+        return _rungs_of(*length) if length and not self._state.sweep.settings.across_tasks else [1]
+
+    @property
+    def _assessor(self) -> Assessor:
+        key = self._rungs, self._state.sweep.space, self._state.covering_space
+        if not self._built or self._built[0] != key:
+            self._built = key, Assessor(self._state, self._rungs, self._client.log)
+            self._granted.clear()
+        return self._built[1]
+
+    def _situation(self) -> Situation:
+        state, spending = self._state, self._spending
+        cost, started = spending.cost or math.inf, len(state.by_number)
+        by_trials = math.inf if state.budget is None else state.budget - started
+        by_clock = self._client.time_left() * spending.spent if spending.spent else math.inf
+        by_steps = min(spending.unspent, by_clock) / cost if spending.cost else math.inf
+        if by_steps < by_trials:
+            return Situation(max(1, by_steps + spending.spent / cost), max(0, by_steps), True)
+        left = by_trials if math.isfinite(by_trials) else max(20, started)
+        return Situation(max(1, left + started), max(0, left), staged=False)
+
+    def _is_opening(self) -> bool:
+        """The first trials are spread over the space, whatever their scores."""
+        state, situation = self._state, self._situation()
+        started, size = len(state.by_number), len(self._assessor.encoding.columns)
+        if len(state.imported) >= _FIRST_TRIALS:
+            return False
+        if started < min(_FIRST_TRIALS, situation.total / 2) or not self._has_scores():
+            return True
+        within_share = situation.total - situation.left < 1 + _OPENING_SHARE * situation.total
+        return within_share and started < 20 + 2 * size
+
+    def _has_scores(self) -> bool:
+        return any(self._assessor.tables.row(one).count for one in self._state.by_number.values())
+
+    def _spread_out(self, rng: np.random.Generator) -> Floats:
+        """Return a few random points, with the one that is furthest from the others first."""
+        assessor = self._assessor
+        points, size = assessor.encoding.draw(rng, 4), len(assessor.encoding.columns)
+        spacing = candidates.Spacing(assessor.features, np.full(size, 1 / size), 1, 1)
+        distances = spacing.distances(points, assessor.tables.points(self._state.trials))
+        return points[np.argsort(-distances, kind="stable")]
+
+    def _must_measure_noise(self, situation: Situation) -> bool:
+        """With rungs that is cheap, since a repeat that mirrors its original stops at the first."""
+        if self._rungs[1:] and situation.staged:
+            return situation.left < 0.4 * situation.total
+        by_value = ranked(self._state.sweep.objectives, self._state.by_number.values())
+        return situation.left < 3 and by_value[0] is not self._outlook().leaders[0]
+
+    def _must_finish(self, trial: Trial) -> bool:
+        """The defaults run to their end, and so does the oldest trial until one is complete."""
+        active = (one for one in self._state.unfinished.values() if not one.paused)
+        is_oldest = trial is next(active, None)
+        trials = self._state.by_number.values()
+        return trial.is_default or (is_oldest and all(one.state != "complete" for one in trials))
+
+    def _go_on(self, trial: Trial) -> GoOn:
+        until = next((rung for rung in self._rungs[:-1] if rung > trial.step), math.inf)
+        self._granted[trial.number] = until
+        return GoOn(trial, until)
+
+    def _is_waiting(self, trial: Trial) -> bool:
+        """Say whether the trial's last value has crossed a rung, where it has not been judged."""
+        if self._granted.get(trial.number, 0) > trial.step or not (steps := trial.curve.steps):
+            return False
+        before = steps[-2] if len(steps) > 1 else 0
+        return any(before < rung <= steps[-1] for rung in self._rungs[:-1])
+
+    def _paused(self) -> list[Trial]:
+        tables, trials = self._assessor.tables, self._state.unfinished.values()
+        return [trial for trial in trials if trial.paused and tables.row(trial).count]
+
+    def _running(self) -> list[Trial]:
+        trials = self._state.unfinished.values()
+        return [trial for trial in trials if not (trial.paused or self._is_waiting(trial))]
+
+    def _undecided(self) -> list[Trial]:
+        tables, trials = self._assessor.tables, self._state.unfinished.values()
+        return [t for t in trials if (t.paused or self._is_waiting(t)) and tables.row(t).count]
+
+    def _outlook(self) -> Outlook:
+        return self._assessor.outlook(self._undecided(), self._situation)
+
+    def _options(self) -> dict[int, Option]:
+        trials = self._undecided()
+        options = self._outlook().to_go_on(trials)
+        return {trial.number: option for trial, option in zip(trials, options, strict=True)}
+
+    def _pending_points(self) -> Floats:
+        return self._assessor.tables.points(self._running())
+
+    def _best_new(self) -> tuple[float, Floats]:
+        outlook, running = self._outlook(), self._running()
+        key = outlook, [trial.number for trial in running]
+        if not self._new or self._new[0] != key:
+            self._new = key, outlook.to_start(self._assessor.tables.points(running))
+        return self._new[1]
+
+    def _rate_of_new(self, beside: Trial | None = None) -> float:
+        """Return the rate that a trial must match to go on. It is 0 if no other could start."""
+        return self._best_new()[0] if self._can_start(beside) else 0
+
+    def _can_start(self, beside: Trial | None = None) -> bool:
+        """Say whether a new trial could use the passes that stopping `beside` would free."""
+        situation, spending = self._situation(), self._spending
+        freed = spending.set_aside(beside) if beside else 0
+        has_room = situation.left >= 1 and spending.free + freed >= (spending.cost or 0)
+        return situation.staged and has_room and self._client.is_open()
+
+    def _fits(self, paused: Trial, beside: Trial | None) -> bool:
+        spending = self._spending
+        freed = spending.set_aside(beside) if beside else 0
+        return spending.set_aside(paused) <= spending.free + freed
+
+
+_rungs_of = functools.lru_cache(maxsize=64)(rungs_of)

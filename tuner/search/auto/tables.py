@@ -1,0 +1,153 @@
+"""Chooses the trials that the models see, and gathers their scores."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.records import Trial
+from tuner.search.auto import scores
+from tuner.search.auto.encoding import Encoding, Floats
+from tuner.search.auto.kernel import Table
+from tuner.search.ranking import is_eligible, losses, pareto_front
+from tuner.search.repeats import mirrors
+from tuner.store import SweepState
+from tuner.store.violations import violations_of
+
+WINDOW = 300
+"""The most scores that a model is given. Its cost grows with their cube."""
+_BEST_KEPT = 24
+_LATEST_KEPT = 32
+_IMPORTED_KEPT = 100
+
+
+@dataclass(frozen=True)
+class _Row:
+    progress: tuple[int, str]
+    point: Floats
+    readings: list[scores.Readings]
+    """One for each objective."""
+    count: int
+
+
+class Tables:
+    """Remembers each trial's row for as long as the space and the rungs stay the same."""
+
+    def __init__(self, state: SweepState, encoding: Encoding, rungs: Sequence[float]) -> None:
+        self.encoding, self.rungs = encoding, rungs
+        self._state, self._objectives = state, state.sweep.objectives
+        self._rows: dict[int, _Row] = {}
+        kept = sorted(enumerate(state.imported), key=lambda pair: _scatter(pair[0]))
+        best = sorted(state.imported, key=lambda one: self._objectives[0].loss(one.values[0]))
+        chosen = {id(one): one for one in (*best[:_BEST_KEPT], *(one for _, one in kept))}
+        self._imported = list(chosen.values())[:_IMPORTED_KEPT]
+        self.imported_points = [encoding.encode(one.params) for one in self._imported]
+
+    def rungs_passed(self, trial: Trial) -> int:
+        """Count the rungs before the last one that the trial's curve has reached."""
+        steps = trial.curve.steps
+        return bisect.bisect_right(self.rungs, steps[-1], hi=len(self.rungs) - 1) if steps else 0
+
+    def row(self, trial: Trial) -> _Row:
+        progress = self.rungs_passed(trial), "running" if trial.state == "pruned" else trial.state
+        if (row := self._rows.get(trial.number)) is None or row.progress != progress:
+            curve = trial.curve
+            columns = [curve.values, *(curve.others.get(o.name, ()) for o in self._objectives[1:])]
+            pairs = zip(columns, self._objectives, strict=True)
+            readings = [scores.read(trial, own, self.rungs, objective) for own, objective in pairs]
+            count = int((~np.isnan(readings[0].losses)).sum()) + (trial.state == "complete")
+            count *= not mirrors(self._state, trial)
+            point = row.point if row else self.encoding.encode(trial.params)
+            row = self._rows[trial.number] = _Row(progress, point, readings, count)
+        return row
+
+    def count(self) -> int:
+        """Return the number of scores in all the trials."""
+        return sum(self.row(trial).count for trial in self._state.by_number.values())
+
+    def window(self, needed: Sequence[Trial]) -> list[Trial]:
+        """Return these trials and, within `WINDOW`, the best, the latest and a spread of others."""
+        trials = [trial for trial in self._state.trials if self.row(trial).count]
+        if self.count() <= WINDOW:
+            return trials
+        objectives = self._objectives
+        front = pareto_front(objectives, trials) if objectives[1:] else []
+        eligible = sorted(filter(is_eligible, trials), key=lambda one: losses(objectives, one))
+        best = [*front[:: 1 + len(front) // _BEST_KEPT], *eligible][:_BEST_KEPT]
+        repeats = [trial for trial in trials if trial.repeats is not None][-_BEST_KEPT:]
+        others = sorted(trials, key=lambda trial: _scatter(trial.number))
+        chosen = {trial.number: trial for trial in needed if self.row(trial).count}
+        room = WINDOW - min(WINDOW // 3, sum(self.row(one).count for one in chosen.values()))
+        for trial in itertools.chain(best, repeats, trials[-_LATEST_KEPT:], others):
+            if room > 0 and trial.number not in chosen:
+                chosen[trial.number] = trial
+                room -= self.row(trial).count
+        return [chosen[number] for number in sorted(chosen)]
+
+    def points(self, trials: Iterable[Trial]) -> Floats:
+        points = [self.row(trial).point for trial in trials]
+        return np.array(points).reshape(len(points), len(self.encoding.columns))
+
+    def of_objective(self, trials: Sequence[Trial], index: int) -> Table:
+        objective, shape = self._objectives[index], (len(trials), len(self.rungs))
+        readings = [self.row(trial).readings[index] for trial in trials]
+        table = np.array([one.losses for one in readings]).reshape(shape)
+        for at, trial in enumerate(trials):
+            if trial.state == "complete" and trial.values:
+                table[at, -1] = scores.as_loss(objective, trial.values[index])
+        changes = np.array([one.changes for one in readings]).reshape(*shape, 2)
+        table = scores.normalised(scores.with_trend(table, changes))
+        points = self.points(trials)
+        if self._imported:
+            table = np.pad(table, [(0, len(self._imported)), (0, 1)], constant_values=np.nan)
+            table[len(trials) :, -1] = self._imported_scores(index)
+            points = np.vstack([points, *self.imported_points])
+        return Table(points, _configurations(trials, len(points)), table, np.array(self.rungs))
+
+    def of_constraint(self, trials: Sequence[Trial], index: int) -> Table:
+        """Return how far each trial breaks a constraint at its first rung, and at its end."""
+        rungs = sorted({self.rungs[0], self.rungs[-1]})
+        amounts = np.full((len(trials), len(rungs)), np.nan)
+        for at, trial in enumerate(trials):
+            if rungs[1:] and self.rungs_passed(trial):
+                amounts[at, 0] = self._violations_at(trial, rungs[0])[index]
+            if trial.state == "complete":
+                amounts[at, -1] = trial.violations[index]
+        known = np.abs(amounts[np.isfinite(amounts) & (amounts != 0)])
+        scaled = np.arcsinh(amounts / (np.median(known) if known.size else 1))
+        scaled[np.isinf(scaled[:, 0]), 0] = np.nan  # The metric may be logged only at the end.
+        # A constraint that is met exactly, as `==` is, must not look like a toss-up.
+        scaled = np.clip(np.where(amounts == 0, -0.5, scaled), -3, 3)
+        configurations = _configurations(trials, len(trials))
+        return Table(self.points(trials), configurations, scaled, np.array(rungs))
+
+    def _violations_at(self, trial: Trial, rung: float) -> list[float]:
+        curve = trial.curve
+        at = bisect.bisect_left(curve.steps, rung)
+        columns = {**curve.others, self._objectives[0].name: curve.values}
+        metrics = {name: own[at] for name, own in columns.items() if not math.isnan(own[at])}
+        return violations_of(self._state.sweep, trial.params, metrics)
+
+    def _imported_scores(self, index: int) -> Floats:
+        """Values compare only within the search that they come from."""
+        objective = self._objectives[index]
+        values = np.array([scores.as_loss(objective, one.values[index]) for one in self._imported])
+        sources = np.array([one.source for one in self._imported])
+        for source in set(sources):
+            values[sources == source] = scores.normalised(values[sources == source, None])[:, 0]
+        return values
+
+
+def _configurations(trials: Sequence[Trial], rows: int) -> np.ndarray:
+    first: dict[int, int] = {}
+    own = (trial.number if trial.repeats is None else trial.repeats for trial in trials)
+    shared = [first.setdefault(number, at) for at, number in enumerate(own)]
+    return np.array([*shared, *range(len(trials), rows)], np.intp)
+
+
+def _scatter(number: int) -> float:
+    """Order numbers so that any first few are spread evenly."""
+    return number * (math.sqrt(5) - 1) / 2 % 1

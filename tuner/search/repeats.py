@@ -1,0 +1,62 @@
+"""What the trials that repeat another one on further seeds show about the noise between seeds."""
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tuner.records import Trial
+from tuner.store import SweepState
+
+
+def mirrors(state: SweepState, trial: Trial) -> bool:
+    """Say whether this is a repeat whose curve so far is that of its original."""
+    if trial.repeats is None or trial.state in ("diverged", "failed"):
+        return False
+    original, values = state.by_number[trial.repeats], trial.curve.values
+    same_end = trial.state != "complete" or trial.values == original.values
+    return same_end and values == original.curve.values[: len(values)]
+
+
+def proves_a_mirror(state: SweepState, trial: Trial) -> bool:
+    """Two flat curves may only be lying on the same plateau."""
+    return mirrors(state, trial) and (trial.state == "complete" or len(set(trial.curve.values)) > 1)
+
+
+@dataclass(frozen=True)
+class SeedEvidence:
+    repeats: int
+    differing: int
+    mirrored: int
+    values: dict[int, list[float]]
+    """By the original's number, the values of a configuration on each seed that it completed."""
+
+    @classmethod
+    def of(cls, state: SweepState) -> "SeedEvidence":
+        repeats = [trial for trial in state.by_number.values() if trial.repeats is not None]
+        values: dict[int, list[float]] = defaultdict(list)
+        for trial in repeats:
+            if trial.state == "complete" and trial.values and trial.repeats is not None:
+                own = values[trial.repeats] or (state.by_number[trial.repeats].values or [])[:1]
+                values[trial.repeats] = [*own, trial.values[0]]
+        differing = sum(trial.state != "failed" and not mirrors(state, trial) for trial in repeats)
+        mirrored = sum(proves_a_mirror(state, trial) for trial in repeats)
+        return cls(len(repeats), differing, mirrored, dict(values))
+
+    @property
+    def seed_is_idle(self) -> bool:
+        """Whether the seed has been seen to make no difference."""
+        return not self.differing and (self.mirrored > 1 or bool(self.mirrored and self.values))
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return sum(len(own) - 1 for own in self.values.values())
+
+    def deviation(self, *, log: bool) -> float | None:
+        """Return the pooled standard deviation between seeds, of the logarithms if `log`."""
+        groups = list(self.values.values())
+        if not groups or (log and min(map(min, groups)) <= 0):
+            return None
+        scaled = ([math.log(value) if log else value for value in own] for own in groups)
+        squares = sum(statistics.variance(own) * (len(own) - 1) for own in scaled)
+        return math.sqrt(squares / self.degrees_of_freedom)

@@ -1,0 +1,75 @@
+"""Counts a cell's passes, or its steps, against its share of `budget`."""
+
+import math
+
+from tuner.records import Trial
+from tuner.store import SweepState
+
+
+class Spending:
+    """Every trial that is under way has its whole cost set aside, so that it can finish."""
+
+    def __init__(self, state: SweepState) -> None:
+        self._state = state
+        self._read = 0
+        self._longest: Trial | None = None
+        self._declared = state.sweep.declared_passes
+
+    @property
+    def length(self) -> tuple[float, float] | None:
+        """The steps and the passes of one full run, if they are known yet."""
+        if trial := self._longest_complete():
+            return trial.step, max(1, len(trial.curve.steps))
+        return (self._declared[0], self._declared[0]) if self._declared else None
+
+    @property
+    def cost(self) -> float | None:
+        """What a full trial costs on all its seeds and tasks, if that is known yet."""
+        if trial := self._longest_complete():
+            return _spent_on(trial)
+        return sum(self._declared) * self._state.sweep.settings.seeds or None
+
+    @property
+    def spent(self) -> float:
+        return self._state.spent[self._state.index]
+
+    @property
+    def unspent(self) -> float:
+        state = self._state
+        if state.step_budget is None:
+            return math.inf
+        return state.step_budget // len((state.sweep.whole or state.sweep).cells) - self.spent
+
+    @property
+    def free(self) -> float:
+        """What is neither spent nor set aside."""
+        if math.isinf(unspent := self.unspent) or not (cost := self.cost):
+            return unspent
+        active = (trial for trial in self._state.unfinished.values() if not trial.paused)
+        return unspent - sum(max(0, cost - _spent_on(trial)) for trial in active)
+
+    @property
+    def trials_left(self) -> float:
+        """How many more trials can start, and all finish."""
+        free = self.free
+        if math.isinf(free) or not (cost := self.cost):
+            return math.inf if free > 0 else 0
+        return max(0, free // cost)
+
+    def set_aside(self, trial: Trial) -> float:
+        """Return what the rest of this trial costs."""
+        return max(0, (self.cost or 0) - _spent_on(trial))
+
+    def can_finish(self, paused: Trial) -> bool:
+        return self.set_aside(paused) <= self.free
+
+    def _longest_complete(self) -> Trial | None:
+        for record in self._state.ended[self._read :]:
+            if isinstance(record, Trial) and record.state == "complete":
+                self._longest = max(self._longest or record, record, key=_spent_on)
+        self._read = len(self._state.ended)
+        return self._longest
+
+
+def _spent_on(trial: Trial) -> float:
+    return sum(run.reached for run in trial.runs)
