@@ -106,7 +106,7 @@ def search(table, method, trainings, seed, learn_from):
 
 def measure(table, tables, arguments, repeat, scratch):
     """Return the regret with each kind of source. A task without a relative learns nothing."""
-    rng = random.Random(f"{table.name}/{repeat}")
+    rng = random.Random(f"{table.name}/{arguments.seed}/{repeat}")
     seed, relatives = rng.getrandbits(31), list(filter(table.is_related, tables))
     regrets = {"none": search(table, arguments.method, arguments.trainings, seed, None)}
     origins = table, rng.choice(relatives) if relatives else None, table
@@ -134,6 +134,7 @@ def main():
     parser.add_argument("--method", default="tpe")
     parser.add_argument("--trainings", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=10, help="at least 2")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     tables = [Table(path) for path in sorted(arguments.tables.glob("*.npz"))]

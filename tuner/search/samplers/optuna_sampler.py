@@ -100,7 +100,7 @@ class OptunaSampler:
             return None
         point = _point(space, self._warm_start.guides[index].params, self._defaults) or {}
         rng = random.Random(f"{self._sweep.settings.seed}/warm/{index}/{salt}")
-        return functools.partial(near, point, rng)
+        return functools.partial(near, point, (index + 1) / len(self._warm_start.guides), rng)
 
     def _join(self, earlier: Iterable[ImportedTrial]) -> None:
         """Add earlier trials to the study, and to any that replaces it."""

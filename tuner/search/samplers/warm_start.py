@@ -18,7 +18,7 @@ from tuner.records import ImportedTrial, Trial
 MAX_JOINED = 100
 """So many trials of each earlier search can join, since a model's cost grows with their number."""
 _SPREAD = 0.1
-"""The standard deviation of a start around its earlier trial, as a share of each range."""
+"""The standard deviation of the last start around its earlier trial, as a share of each range."""
 _OTHER_CHOICE = 0.15
 
 
@@ -67,11 +67,14 @@ class WarmStart:
         return [trials[index] for index in sorted(range(len(trials)), key=ranks.__getitem__)]
 
 
-def near(point: Point, rng: random.Random, name: str, axis: Axis) -> object:
-    """Return a coordinate close to that of `point`, or a random one if it has none on this axis."""
+def near(point: Point, reach: float, rng: random.Random, name: str, axis: Axis) -> object:
+    """Return a coordinate close to that of `point`, or a random one if it has none on this axis.
+
+    `reach` rises to 1 over the starts, so that the best earlier trial is followed most closely.
+    """
     if name not in point:
         return axis.draw(rng)
     if isinstance(axis, Labels):
-        return axis.draw(rng) if rng.random() < _OTHER_CHOICE else point[name][1]
-    position = axis.position(point[name][1]) + rng.gauss(0, _SPREAD)
+        return axis.draw(rng) if rng.random() < reach * _OTHER_CHOICE else point[name][1]
+    position = axis.position(point[name][1]) + rng.gauss(0, reach * _SPREAD)
     return axis.nearest(axis.at(1 - abs(1 - abs(position))))  # It is reflected at the ends.
