@@ -170,8 +170,11 @@ def _drive(
 ) -> Result:
     from tuner.driver.session import run_session
     from tuner.reporting.tensorboard import TensorBoard
+    from tuner.reporting.wandb_copy import WandbCopy
 
     observers = [display, TensorBoard()]
+    if runs := writer.state.wandb_runs:
+        observers.append(WandbCopy(runs))
     if options.engine == "ray":
         from tuner.engines.ray.gauges import Gauges
 

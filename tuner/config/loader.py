@@ -107,6 +107,11 @@ def load(
     }
     if any(task.holdout for task in tasks) and not settings.confirm:
         resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
+    if settings.wandb:
+        labels_for_wandb = {
+            key: str(content[key]) for key in ("project", "entity") if content.get(key)
+        }
+        resolved["wandb"] = labels_for_wandb | settings.wandb.model_dump(exclude_defaults=True)
     for spent in ("run_cap", "result", "project", "entity"):
         resolved.pop(spent, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]

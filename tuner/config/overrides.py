@@ -12,7 +12,13 @@ from tuner.errors import InputError
 # Setting one of a pair replaces the other.
 _TWINS = {"trials": "run_cap", "run_cap": "trials", "metrics": "metric"}
 # What a bare value is short for.
-_SHORTHANDS = {"data": "path", "metric": "name", "early_terminate": "type", "method": "type"}
+_SHORTHANDS = {
+    "data": "path",
+    "metric": "name",
+    "early_terminate": "type",
+    "method": "type",
+    "wandb": "mode",
+}
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

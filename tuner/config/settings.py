@@ -213,6 +213,19 @@ class EarlierSource(_Section):
         return {"path": value} if isinstance(value, str) else value
 
 
+class Wandb(_Section):
+    mode: Annotated[Literal["offline", "online", "disabled"], BeforeValidator(_word)]
+    project: str | None = None
+    entity: str | None = None
+    group: str | None = None
+    tags: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_mode(cls, value: Any) -> Any:
+        return {"mode": value} if isinstance(value, str) else value
+
+
 class TaskSettings(_Section):
     data: Any = None
     passes: Count | None = None
@@ -265,6 +278,7 @@ class Settings(_Section):
     keep_checkpoints: Annotated[Whole, Field(ge=0)] = 3
     keep_files: Annotated[Whole, Field(ge=1)] | Literal["all"] = 3
     checkpoint_every: Seconds = 60
+    wandb: Wandb | None = None
     # An export's `result` and W&B's labels mean nothing to a new sweep.
     result: Any = None
     description: Any = None

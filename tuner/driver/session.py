@@ -1,6 +1,7 @@
 """One session of a sweep, from an open folder to the record that says how it ended."""
 
 import contextlib
+import dataclasses
 import signal
 import threading
 import time
@@ -123,6 +124,7 @@ def _connect(
     placement = Placement(sweep, inputs.release_data(), budget, workers(), Capacity(engine.nodes()))
     devices = placement.devices(shared=options.address not in (None, "local"))
     setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
+    setup = dataclasses.replace(setup, wandb=writer.state.wandb_runs)
     engine.start(setup, placement.data)
     if devices.contested:
         with served_meanwhile(writer, observers):

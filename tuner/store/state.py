@@ -11,6 +11,7 @@ from tuner.config import Space, Sweep, coverage
 from tuner.config.domains import Domain
 from tuner.config.parameters import domain_of
 from tuner.config.settings import values_of
+from tuner.config.wandb import WandbRuns
 from tuner.errors import InputError
 from tuner.records import STATES, ImportedTrial, Record, Row, Run, Trial, run_id
 from tuner.schedules import Change
@@ -140,6 +141,10 @@ class SweepState:
     def explored(self) -> Sweep:
         """The sweep with a space that holds all its trials, for showing and comparing them."""
         return replace(self.sweep, space=self.covering_space) if self.covering_space else self.sweep
+
+    @property
+    def wandb_runs(self) -> WandbRuns | None:
+        return WandbRuns.of(self.sweep, self.folder.path, self.provenance.get("created"))
 
     @property
     def status(self) -> str:

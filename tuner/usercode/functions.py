@@ -47,7 +47,7 @@ class FunctionLearner(Learner, lifecycle.HostedCode):
         self._recording = threading.RLock()
         self._tune = TuneSession(self._scope.run, self._log_from_tune)
         self._earlier_passes = (target.resumable and self.checkpoint_pass()) or 0
-        self._router = ReportRouter(self.params, self._log, self._tune)
+        self._router = ReportRouter(self.params, self._log, self._tune, self._scope.run.wandb)
         self._ended = self._tune_done = self._routing = False
         self._error: Exception | None = None
         self._stages = self._run()
@@ -91,7 +91,7 @@ class FunctionLearner(Learner, lifecycle.HostedCode):
         try:
             self._stop()
         finally:
-            self._router.close()
+            self._router.close(failed=not isinstance(self._error, lifecycle.Pruned | None))
 
     def _advance(self) -> None:
         """Run the function until it pauses, a pass is ready or it has ended."""

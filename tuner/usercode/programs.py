@@ -14,7 +14,7 @@ from typing import Any
 
 from trainables import Failed, Learner, Metrics
 from tuner.folders import stamps
-from tuner.usercode import events, file_writes, lifecycle
+from tuner.usercode import events, file_writes, lifecycle, wandb_kept
 from tuner.usercode.commands import Command
 from tuner.usercode.environment import program_variables
 from tuner.usercode.input_links import InputLinks
@@ -54,7 +54,8 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         self._last_look = self._last_logged = time.monotonic()
         self._passes_at = deque([time.monotonic()], maxlen=2)
         with ExitStack() as held:
-            self._run_folder = run_being_built(held).folder
+            run = run_being_built(held)
+            self._run_folder, self._wandb = run.folder, run.wandb
             self.params = with_trial_dir(dict(self.params), self._run_folder)
             self._folder = self._run_folder if target.in_trial_dir else target.folder
             if target.in_trial_dir:
@@ -95,7 +96,10 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
 
     def close(self) -> None:
         with self._held:
-            self._group.end(self._output.copy)
+            patience = (
+                wandb_kept.FINISH_SECONDS if self._wandb and "wandb" in self._sources else None
+            )
+            self._group.end(self._output.copy, patience)
             self._output.copy(last=True)
             paths = os.fsdecode(self._written_list.read_bytes()).split("\0")[:-1]
             self._written = file_writes.shared(paths, self._run_folder, self._target.folder)
@@ -127,6 +131,10 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         )
         variables[file_writes.LIST_VARIABLE] = str(self._written_list)
         variables |= _rendezvous_variables()
+        if self._wandb:
+            del variables["WANDB_SWEEP_ID"]  # W&B's service knows no such sweep.
+            variables["WANDB_MODE"] = self._wandb["mode"]
+            variables[wandb_kept.OPTIONS_VARIABLE] = json.dumps(self._wandb)
         started = time.time()
         try:
             self._group = ProcessGroup(arguments, self._folder, {**os.environ, **variables})

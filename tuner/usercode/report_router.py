@@ -22,10 +22,16 @@ class ReportRouter:
     _current: ClassVar["ReportRouter | None"] = None
     _bound = threading.local()
 
-    def __init__(self, params: Params, log: Log, tune_session: object = None) -> None:
+    def __init__(
+        self,
+        params: Params,
+        log: Log,
+        tune_session: object = None,
+        wandb: Mapping[str, Any] | None = None,
+    ) -> None:
         _watch_imports()
         self._tune_session = tune_session
-        self._wandb = wandb_runs.Bridge(params, log)
+        self._wandb = wandb_runs.Bridge(params, log, wandb)
         self._log = log
         self._outer_session: Any = None
 
@@ -45,8 +51,8 @@ class ReportRouter:
         """Keep this thread's reports from reaching a later trial, should it outlive its own."""
         ReportRouter._bound.router = self
 
-    def close(self) -> None:
-        self._wandb.finish()
+    def close(self, *, failed: bool = False) -> None:
+        self._wandb.finish(failed)
 
     @staticmethod
     def replace_session(module: Any) -> None:

@@ -20,6 +20,8 @@ class RunContext:
     """The run's own folder. It exists, and the code may write anything there."""
     isolate: bool = False
     """Run a function in a new process, as after a crash, even if the sweep does not ask for it."""
+    wandb: dict[str, Any] | None = None
+    """The arguments of `wandb.init` that the sweep sets, if it keeps real W&B runs."""
 
 
 _current: ContextVar[RunContext | None] = ContextVar("run", default=None)

@@ -26,6 +26,8 @@ class History:
     def __init__(self, report: Callable[[Mapping[str, Any], int | None], None]) -> None:
         self.step = 0
         self.summary = Summary(self._assign)
+        self.on_summary: Callable[[dict[str, Any]], None] = lambda values: None
+        """Is given what the code assigns to the summary."""
         self._report = report
         self._open = self._warned = False
         self._logged: set[str] = set()
@@ -48,9 +50,11 @@ class History:
             self._move_to(self.step + 1)
         self._report(row, self.step if self._open else None)
 
-    def define_summary(self, pattern: str, summary: str) -> None:
-        asked = summary.lower().split(",")
-        self._wanted[pattern] = [name for name in _AGGREGATES if name in asked]
+    def define_metric(self, pattern: str, *args: Any, **options: Any) -> None:
+        positional = dict(zip(("step_metric", "step_sync", "hidden", "summary"), args))  # noqa: B905
+        if summary := {**positional, **options}.get("summary"):
+            asked = summary.lower().split(",")
+            self._wanted[pattern] = [name for name in _AGGREGATES if name in asked]
 
     def _move_to(self, step: int) -> None:
         self.step = step
@@ -75,6 +79,7 @@ class History:
         return extra
 
     def _assign(self, values: Mapping[str, Any]) -> None:
+        self.on_summary(dict(values))
         # The summary of a logged metric is no new pass. It replaces the run's final value.
         row = {SUMMARY * (name in self._logged) + name: value for name, value in values.items()}
         step = self.step if self._open else max(self.step - 1, 0)

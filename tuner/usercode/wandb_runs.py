@@ -1,8 +1,9 @@
 """Lets the real `wandb` package serve a trial, with no account, network or helper process.
 
-`wandb.init` is forced into its `disabled` mode, whose run has every method and does nothing. That
-run then gets the trial's parameters, and its `log` and `summary` report to the trial. Programs
-load this file under their own interpreter, so it needs only the standard library.
+Unless the sweep keeps real runs, `wandb.init` is forced into its `disabled` mode, whose run has
+every method and does nothing. That run then gets the trial's parameters, and its `log` and
+`summary` report to the trial. Programs load this file under their own interpreter, so it needs
+only the standard library.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from . import wandb_kept
 from .wandb_history import History
 
 ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false"}
@@ -30,8 +32,13 @@ class Bridge:
     """One trial's side of `wandb`. `log` takes a row, and its step if more may join that row."""
 
     def __init__(
-        self, params: Mapping[str, Any], log: Callable[[Mapping[str, Any], int | None], None]
+        self,
+        params: Mapping[str, Any],
+        log: Callable[[Mapping[str, Any], int | None], None],
+        kept: Mapping[str, Any] | None = None,
     ) -> None:
+        """With `kept`, the run is a real one, and these are arguments of its `wandb.init`."""
+        self.kept = kept
         self._params = params
         self._log = log
         self._run: Any = None
@@ -39,19 +46,22 @@ class Bridge:
 
     def init(self, wandb: Any, real_init: Callable[..., Any], *args: Any, **options: Any) -> Any:
         earlier = self._run
-        self._run = run = real_init(*args, **{**options, "mode": "disabled"})
+        goes_on = earlier is not None and earlier.tuner_active and not options.get("reinit")
+        history = earlier.tuner_history if goes_on else History(self._log)
+        if not self.kept:
+            self._run = run = _disabled_run(
+                real_init(*args, **{**options, "mode": "disabled"}), history
+            )
+        elif goes_on:
+            run = earlier
+        else:
+            self.finish()
+            given = inspect.signature(real_init).bind(*args, **options).arguments
+            self._run = run = wandb_kept.start(real_init, given, self.kept, history)
         run.config.setdefaults(dict(earlier.config) if earlier is not None else {})
         # As under a W&B agent, the script's own defaults and updates lose to the sweep.
         lock = getattr(run.config, "merge_locked", run.config.update_locked)
         lock(copy.deepcopy(dict(self._params)), user="sweep", _allow_val_change=True)
-        goes_on = earlier is not None and earlier.tuner_active and not options.get("reinit")
-        run.tuner_history = earlier.tuner_history if goes_on else History(self._log)
-        run.tuner_active = True
-        run.summary, run.log = run.tuner_history.summary, run.tuner_history.log
-        run.__class__ = _trial_run_class(run.__class__)
-        # Some versions of wandb put their do-nothing methods on the run itself.
-        for name in ("define_metric", "finish"):
-            vars(run).pop(name, None)
         self._syncs_tensorboard |= bool(run.settings.sync_tensorboard)
         self._log({}, None)
         self.publish()
@@ -74,9 +84,19 @@ class Bridge:
             # Loggers reuse `wandb.run` if it is set, and this one is another trial's.
             _unset_globals()
 
-    def finish(self) -> None:
+    def finish(self, failed: bool = False) -> None:
         if self._run is not None:
-            self._run.finish()
+            self._run.finish(exit_code=int(failed))
+
+
+def _disabled_run(run: Any, history: History) -> Any:
+    run.tuner_history, run.tuner_active = history, True
+    run.summary, run.log = history.summary, history.log
+    run.__class__ = _trial_run_class(run.__class__)
+    # Some versions of wandb put their do-nothing methods on the run itself.
+    for name in ("define_metric", "finish"):
+        vars(run).pop(name, None)
+    return run
 
 
 class _TrialRun:
@@ -98,9 +118,7 @@ class _TrialRun:
         return self.tuner_history.step
 
     def define_metric(self, name: str, *args: Any, **options: Any) -> Any:
-        positional = dict(zip(("step_metric", "step_sync", "hidden", "summary"), args))  # noqa: B905
-        if summary := {**positional, **options}.get("summary"):
-            self.tuner_history.define_summary(name, summary)
+        self.tuner_history.define_metric(name, *args, **options)
         return sys.modules["wandb"].sdk.wandb_metric.Metric(name)
 
     def finish(self, *args: Any, **options: Any) -> None:
@@ -109,7 +127,7 @@ class _TrialRun:
             _unset_globals()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _join_run, (self.id, dict(self.config), self.step)
+        return join_run, (self.id, dict(self.config), self.step)
 
 
 @functools.lru_cache
@@ -121,7 +139,7 @@ def _unset_globals() -> None:
     sys.modules["wandb"].sdk.lib.module.unset_globals()
 
 
-def _join_run(run_id: str, config: dict[str, Any], step: int) -> Any:
+def join_run(run_id: str, config: dict[str, Any], step: int) -> Any:
     """Return this process's side of a run that was pickled, as for a spawned child."""
     from unittest import mock
 
@@ -161,14 +179,17 @@ def attach(wandb: Any, current: Callable[[], Bridge | None]) -> None:
         if function is not None:
             function()
 
-    def add_in_place(_: Bridge, real: Any, *args: Any, **options: Any) -> Any:
+    def add_in_place(bridge: Bridge, real: Any, *args: Any, **options: Any) -> Any:
         # Otherwise W&B stages a copy, which only an upload would delete.
-        return real(*args, **{**options, "policy": "immutable"})
+        return real(*args, **(options if bridge.kept else {**options, "policy": "immutable"}))
+
+    def login(bridge: Bridge, real: Any, *args: Any, **options: Any) -> Any:
+        return real(*args, **options) if bridge.kept and bridge.kept["mode"] == "online" else True
 
     # A folder of run files called wandb imports as an empty package when the real one is missing.
     if hasattr(wandb, "init"):
         replace(wandb, "init", lambda bridge, *args, **keys: bridge.init(wandb, *args, **keys))
-        replace(wandb, "login", lambda *args, **options: True)
+        replace(wandb, "login", login)
         replace(wandb, "sweep", lambda *args, **options: "tuner")
         replace(wandb, "agent", agent)
         for method in ("add_file", "add_dir"):

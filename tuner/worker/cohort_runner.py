@@ -174,7 +174,10 @@ class CohortRunner:
                     keep = self._target.resumable or bool(run.checkpoint)
                     run.folder = self._context.files.open_folder(run.id, keep=keep)
                 assert first.folder
-                run_context = RunContext(first.id, first.folder, first.order.isolate)
+                wandb = self._setup.wandb.options(first.id) if self._setup.wandb else None
+                # W&B's helper process ends with its run, so no two runs may share a process.
+                isolate = first.order.isolate or (bool(wandb) and self._spec.cohort_size is None)
+                run_context = RunContext(first.id, first.folder, isolate, wandb)
                 stack.enter_context(building_for(run_context))
             members, context = [run.params for run in self.runs], self._context
             data = context.data[first.order.learner, first.order.task]

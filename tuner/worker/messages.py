@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from tuner.cards import Fault
 from tuner.config import Params, Sweep
+from tuner.config.wandb import WandbRuns
 from tuner.metrics.tracker import Outcome, TrackingRules
 from tuner.records import Row
 from tuner.schedules import Change
@@ -43,6 +44,7 @@ class WorkerSetup:
     """The folder inside it for files on their way to the driver. Its name is used only once."""
     watches_memory: bool = False
     """The worker reports how much of its card's memory is in use."""
+    wandb: WandbRuns | None = None
 
     @classmethod
     def of(cls, sweep: Sweep, folder: Path, staging: str, *, saves: bool = True) -> "WorkerSetup":

@@ -33,7 +33,8 @@ def _send(source: str, **fields: object) -> None:
 def _hear_wandb(wandb: ModuleType) -> None:
     runs = _ours("wandb_runs")
     params = json.loads(Path(os.environ["TUNER_PARAMS_FILE"]).read_bytes())
-    bridge = runs.Bridge(params, lambda row, step: _send("wandb", metrics=row, step=step))
+    kept = json.loads(os.environ.get(_ours("wandb_kept").OPTIONS_VARIABLE, "null"))
+    bridge = runs.Bridge(params, lambda row, step: _send("wandb", metrics=row, step=step), kept)
     runs.attach(wandb, lambda: bridge)
 
 
