@@ -11,8 +11,7 @@ from typing import Any
 from trainables import SettingError, Spec
 from trainables.errors import hint
 from tuner import usercode
-from tuner.config import other_formats
-from tuner.config import overrides as overriding
+from tuner.config import other_formats, shared_names
 from tuner.config.constraints import check_formulas, read_constraints
 from tuner.config.data import check_data
 from tuner.config.define_by_run import for_objective, starts_of_objective
@@ -53,10 +52,10 @@ def load(
     Without `needs_code` the file may name nothing to run, as for a `Study`.
     """
     document, folder, default_name = _open(source, name)
-    settings, content = outline(document, overrides), document.content
-    folder = (folder / (settings.folder or "")).resolve()
-    names_code = settings.trainable is not None or settings.program or settings.command
     with usercode.side_by_side():  # Each of the user's files is imported once.
+        settings, content = outline(document, overrides, folder), document.content
+        folder = (folder / (settings.folder or "")).resolve()
+        names_code = settings.trainable is not None or settings.program or settings.command
         plugins = read_plugins(document, folder) if folder.is_dir() else {}
         specs = (
             _resolve(document, settings, folder) if needs_code or names_code else [Spec("study")]
@@ -123,8 +122,10 @@ def load(
     return dataclasses.replace(sweep, warnings=list(dict.fromkeys(document.warnings)))
 
 
-def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """As much as can be checked without importing the user's code or touching a file."""
+def outline(
+    document: Document, overrides: Mapping[str, Any] | None = None, folder: Path = Path()
+) -> Settings:
+    """Check the file's keys. Only `overrides` can make this import the user's code in `folder`."""
     content = document.content
     if not isinstance(content, dict):
         advice = " Keep one of its configurations." if isinstance(content, list) else ""
@@ -134,7 +135,7 @@ def outline(document: Document, overrides: Mapping[str, Any] | None = None) -> S
     other_formats.warn_of_wandb_differences(document)
     changes = from_python(dict(overrides or {}), "--set")
     document.warnings += changes.warnings
-    overriding.apply(document, changes.content)
+    shared_names.apply(document, changes.content, folder)
     other_formats.forgive_wandb(document)
     return read_settings(document)
 

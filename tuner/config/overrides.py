@@ -33,13 +33,16 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
 
 
 def apply(document: Document, overrides: Mapping[str, Any]) -> None:
-    """A name is a top-level key or a dotted path from one. Any other name fixes a parameter."""
-    _replace_budget(document.content, overrides)
-    for name, value in overrides.items():
+    """A name is a top-level key or a dotted path from one. Any other name fixes a parameter.
+
+    A dot before a key changes nothing here. It says that no parameter of that name is meant.
+    """
+    for written, value in overrides.items():
+        name = written.removeprefix(".")
         parts = name.split(".")
         if name in ("data", "data.path") and isinstance(value, str) and Path(value).exists():
             value = str(Path(value).resolve())
-        if parts[0] in Settings.model_fields:
+        if parts[0] in Settings.model_fields or name != written:
             document.content.pop(_TWINS.get(name), None)
             key = _set_path(document.content, parts, value)
         else:
@@ -49,14 +52,14 @@ def apply(document: Document, overrides: Mapping[str, Any]) -> None:
             key = _fix_parameter(document.content, ("parameters",), name, value)
             if near and near[0] != name and near[0] not in known:
                 document.warnings.append(f"--set {name} adds a parameter. Did you mean {near[0]}?")
-        document.flags[key] = f"--set {name}"
+        document.flags[key] = f"--set {written}"
 
 
-def _replace_budget(content: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+def replace_budget(content: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     """`--trials` takes the place of the file's `budget`, unless the file has both limits."""
     limits = ("trials", "run_cap")
     only_budget = content.get("budget") and not any(map(content.get, limits))
-    kept = any(name.partition(".")[0] == "budget" for name in overrides)
+    kept = any(name.removeprefix(".").partition(".")[0] == "budget" for name in overrides)
     if only_budget and not kept and any(map(overrides.get, limits)):
         del content["budget"]
         content["method"] = content.get("method") or "auto"
