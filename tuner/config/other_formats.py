@@ -12,6 +12,8 @@ _WANDB_KEYS = {
     *("program", "command", "method", "metric", "parameters", "early_terminate", "run_cap"),
     *("name", "description", "project", "entity", *_SERVICE_KEYS),
 }
+# NNI takes its keys in camel case and in snake case.
+_NNI_KEY = re.compile(r"(?i)trial_?command|search_?space_?(file|path)?|training_?service.*")
 _RANGES = "under `parameters`, such as lr: {min: 0.001, max: 0.1} or {values: [1, 2]}"
 _RANGE_CALL = re.compile(
     r"(?:(?P<hydra>interval|choice|range|tag|int)|(?:tune|hp)\.\w+|\w*uniform|randint)\(.*\)"
@@ -21,6 +23,7 @@ _RANGE_CALL = re.compile(
 def refuse_other_formats(document: Document) -> None:
     """Raise an error that names the format, and the way in, if this is another tool's file."""
     content = document.content
+    _refuse_pasted_ranges(document)
     if content.keys() & {"trainable", "program", "command", "parameters"}:
         return
     for key, inner in content.items():
@@ -39,18 +42,27 @@ def refuse_other_formats(document: Document) -> None:
             "this is a Katib experiment. Write a sweep file with its container's command as"
             " `command`, its objectiveMetricName as `metric`, and each feasibleSpace"
         )
-    elif key := _first(
-        content, "trialCommand", "searchSpace", "searchSpaceFile", "searchSpacePath"
-    ):
+    elif key := next(filter(_NNI_KEY.fullmatch, content), ""):
         problem = (
-            "this is an NNI experiment. Write a sweep file with its trialCommand as `command`,"
-            " report with tuner.report, and put its search space"
+            "this is an NNI experiment. Write a sweep file with its trial's command as `command`."
+            " In the script, replace nni.get_next_parameter() by arguments such as --lr=0.1, and"
+            " nni's reports by tuner.report(loss=...). Put its search space"
         )
     elif key := next((k for k, v in content.items() if isinstance(v, dict) and "_type" in v), ""):
         problem = "this is an NNI search space. Write a sweep file with `program`, and each entry"
     else:
         return
     raise document.error((key,), f"{problem} {_RANGES}.")
+
+
+def _refuse_pasted_ranges(document: Document) -> None:
+    parameters = document.content.get("parameters")
+    if isinstance(parameters, list) and "feasibleSpace" in repr(parameters):
+        raise document.error(("parameters",), f"these are Katib's ranges. Write each {_RANGES}.")
+    for name, entry in parameters.items() if isinstance(parameters, dict) else ():
+        if isinstance(entry, dict) and entry.keys() == {"_type", "_value"}:
+            problem = f"this is NNI's way to write a range. Write it {_RANGES}."
+            raise document.error(("parameters", name), problem)
 
 
 def warn_of_wandb_differences(document: Document) -> None:
