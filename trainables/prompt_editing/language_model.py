@@ -5,12 +5,12 @@ import hashlib
 import json
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trainables.errors import DataError, Failed
-from trainables.prompt_editing import cache
+from trainables.prompt_editing import cache, model_folder
 from trainables.prompt_editing.cache import Vector
 
 _BATCH = {"cpu": 12, "cuda": 128}
@@ -25,6 +25,8 @@ class Source:
     revision: str
     """The hub's commit, or a digest of the names, sizes and times of the folder's files."""
     local: bool
+    files: model_folder.Files = field(default_factory=dict, compare=False, repr=False)
+    """A folder's content, which travels with the data to machines that cannot see the folder."""
 
 
 def locate(name: str, folder: str | None) -> Source:
@@ -32,9 +34,8 @@ def locate(name: str, folder: str | None) -> Source:
     if folder is not None:
         if not Path(folder, "config.json").is_file():
             raise DataError(f"{folder}: this is not a model's folder: it has no config.json.")
-        files = sorted(file for file in Path(folder).iterdir() if file.is_file())
-        marks = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return Source(str(Path(folder).resolve()), _digest(marks).hex(), local=True)
+        path = Path(folder).resolve()
+        return Source(str(path), model_folder.revision(path), True, model_folder.read(path))
     if Path(name).is_dir():
         raise DataError(f"{name}: this is a folder. Give it as model_path, not as model.")
     try:
@@ -137,9 +138,11 @@ def _loaded(source: Source, device: str) -> tuple[Any, Any]:
 
 def _load(kind: str, source: Source) -> Any:
     loader = getattr(_transformers(), kind)
-    revision = "main" if source.local else source.revision
+    name, revision = source.name, source.revision
     try:
-        return loader.from_pretrained(source.name, revision=revision, trust_remote_code=False)
+        if source.local:
+            name, revision = str(model_folder.here(Path(name), revision, source.files)), "main"
+        return loader.from_pretrained(name, revision=revision, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _unusable(source.name, error) from None
 

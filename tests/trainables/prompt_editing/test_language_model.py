@@ -1,4 +1,5 @@
 import multiprocessing
+import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +37,7 @@ def test_a_padded_batch_gives_what_the_whole_model_gives_for_each_prompt(task):
 def test_a_models_folder_works_and_is_needed_only_for_new_prompts(task, tmp_path):
     folder = tmp_path / "model"
     folder.symlink_to(Path(transformers.utils.cached_file(task.model.name, "config.json")).parent)
-    source = replace(language_model.locate("", str(folder)), name=str(folder))
+    source = replace(language_model.locate("", str(folder)), name=str(folder), files={})
     first = language_model.read(source, PROMPTS, task.tokens, "cpu")
     folder.unlink()
     by_name = language_model.read(task.model, PROMPTS, task.tokens, "cpu")
@@ -45,6 +46,29 @@ def test_a_models_folder_works_and_is_needed_only_for_new_prompts(task, tmp_path
     for other, tokens in [(source, task.tokens[:2]), (replace(source, revision="2"), task.tokens)]:
         with pytest.raises(trainables.Failed, match="cannot be loaded"):
             language_model.read(other, PROMPTS, tokens, "cpu")
+
+
+@pytest.mark.parametrize("there", ["nothing", "another model"])
+def test_a_models_folder_travels_with_the_data(there, task, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for file in Path(
+        transformers.utils.cached_file(task.model.name, "config.json")
+    ).parent.iterdir():
+        (folder / file.name).symlink_to(file)
+    (folder / "optimizer.pt").write_text("not needed")
+    arrays = []
+    sent = pickle.dumps(language_model.locate("", str(folder)), 5, buffer_callback=arrays.append)
+    assert len(sent) < 10_000
+    folder.rename(tmp_path / "out of sight")
+    if there == "another model":
+        folder.mkdir()
+        (folder / "config.json").write_text("{}")
+    found = language_model.read(pickle.loads(sent, buffers=arrays), PROMPTS, task.tokens, "cpu")
+    assert np.allclose(
+        found, language_model.read(task.model, PROMPTS, task.tokens, "cpu"), atol=1e-4
+    )
+    assert not list(tmp_path.glob("cache/**/optimizer.pt"))
 
 
 def test_a_prompt_too_long_for_the_model_is_explained(task):
