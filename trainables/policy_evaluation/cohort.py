@@ -1,5 +1,6 @@
 """What the nine algorithms share: counting passes, metrics, and saving a member's state."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -11,6 +12,9 @@ from trainables.forks import saved_params
 from trainables.learner import Cohort, Metrics, Params, State
 from trainables.policy_evaluation.data.dataset import Dataset, Floats
 from trainables.policy_evaluation.kernels import Array, Kernels
+
+_MAX_COPIED = 2**20
+"""How many numbers are copied at a time when a cohort shrinks."""
 
 
 class Evaluator(Cohort):
@@ -70,10 +74,14 @@ class Evaluator(Cohort):
     def keep(self, positions: Sequence[int]) -> None:
         self.members = [self.members[position] for position in positions]
         for name in ("settings", *self.arrays):
-            old = getattr(self, name)
-            new = self.kernels.zeros(len(positions), *old.shape[1:])
-            new[:] = old[list(positions)]
-            setattr(self, name, new)
+            # In place and piece by piece, since SAGA's table may fill much of a card.
+            array = getattr(self, name)
+            rows = array.reshape(len(array), math.prod(array.shape[1:]))
+            length = max(1, _MAX_COPIED // len(array))
+            for first in range(0, rows.shape[1], length):
+                piece = rows[:, first : first + length]
+                piece[: len(positions)] = piece[list(positions)]
+            setattr(self, name, array[: len(positions)])
 
     def state(self, position: int) -> State:
         own = {name: self._copy(getattr(self, name)[position]) for name in self.arrays}

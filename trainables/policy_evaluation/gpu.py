@@ -4,6 +4,7 @@ One program is one member, and its vectors stay in registers for all the samples
 program walks the same samples, so the feature rows come from the cache.
 """
 
+import logging
 import os
 from typing import Any
 
@@ -19,6 +20,14 @@ from trainables.policy_evaluation.sampling import Samples
 _kernel: Compiler = triton.jit(do_not_specialize=["count", "table_rows"])
 _helper: Compiler = triton.jit
 
+MAX_WIDTH_IN_REGISTERS = 4_096
+"""A step holds six vectors of float64, and a multiprocessor has 256 KB of registers."""
+
+
+def warps_for(width: int) -> int:
+    """Within one warp, a dot product needs no shared memory. So use as few as the width allows."""
+    return min(16, max(1, width // 256))
+
 
 class GpuKernels(Kernels):
     def __init__(self, features: Floats, gamma: float, device: str) -> None:
@@ -26,6 +35,11 @@ class GpuKernels(Kernels):
         self._device = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else device
         self._features, self._gamma = self.put(features), gamma
         self.width = max(32, triton.next_power_of_2(features.shape[1]))
+        if self.width > MAX_WIDTH_IN_REGISTERS:
+            logging.getLogger("trainables").warning(
+                f"With over {MAX_WIDTH_IN_REGISTERS:,} features, a trial's vectors do not fit in a "
+                "GPU's registers, which slows it. Without `resources`, the faster device is taken."
+            )
 
     def zeros(self, *shape: int) -> Array:
         return torch.zeros(shape, dtype=torch.float64, device=self._device)
@@ -99,8 +113,7 @@ class GpuKernels(Kernels):
                 vectors=vectors,
                 D=self._features.shape[1],
                 WIDTH=self.width,
-                # Within one warp, a dot product needs no shared memory.
-                num_warps=min(16, max(1, self.width // 256)),
+                num_warps=warps_for(self.width),
                 **own,
             )
 
@@ -114,7 +127,7 @@ def _rows(
     gamma: tl.tensor,
     D: tl.constexpr,
     WIDTH: tl.constexpr,
-) -> tl.tuple:
+) -> Any:
     """φ and u = φ − γφ' of sample k."""
     i = tl.arange(0, WIDTH)
     phi = tl.load(features + tl.load(states + k).to(tl.int64) * D + i, i < D, 0.0)

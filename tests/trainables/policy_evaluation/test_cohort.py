@@ -128,3 +128,16 @@ def test_a_pass_needs_no_array_as_long_as_the_data(name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * len(data.train)
+
+
+def test_a_shrinking_cohort_makes_no_second_table():
+    cohort = build("saga", members("saga") * 8, dataset(n=100_000, d=3))
+    cohort.table[:] = np.arange(24)[:, None, None]
+    tracemalloc.start()
+    try:
+        cohort.keep(range(1, 24))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < cohort.table.nbytes / 4
+    assert (cohort.table == np.arange(1, 24)[:, None, None]).all()

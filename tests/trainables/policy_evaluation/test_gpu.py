@@ -58,22 +58,40 @@ def test_the_interpreter_agrees_with_the_cpu():
     ],
 )
 def test_it_compiles_for_an_h100_in_float64(name, flags, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    compiled = compiled_for_an_h100(name, {"D": 201, "WIDTH": 256, **flags})
+    assert compiled.asm["cubin"]
+    assert "fma.rn.f64" in compiled.asm["ptx"]
+    assert ".f32" not in compiled.asm["ptx"]
+
+
+@pytest.mark.slow_gpu
+@pytest.mark.parametrize(("width", "spills"), [(2_048, False), (4_096, False), (8_192, True)])
+def test_svrg_stays_in_registers_up_to_the_stated_width(width, spills, tmp_path, monkeypatch):
+    from trainables.policy_evaluation import gpu
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    flags = {"STORED": False, "MOVING": True, "AVERAGING": False}
+    compiled = compiled_for_an_h100("saddle", {"D": min(width, 5_000), "WIDTH": width, **flags})
+    (tmp_path / "kernel").write_bytes(compiled.asm["cubin"])
+    tool = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
+    usage = subprocess.check_output([tool, "--dump-resource-usage", tmp_path / "kernel"])
+    assert (b"STACK:0 " not in usage) == spills == (width > gpu.MAX_WIDTH_IN_REGISTERS)
+
+
+def compiled_for_an_h100(name, constants):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
     from trainables.policy_evaluation import gpu
 
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    kernel, constants = getattr(gpu, name), {"D": 201, "WIDTH": 256, **flags}
+    kernel, options = getattr(gpu, name), {"num_warps": gpu.warps_for(constants["WIDTH"])}
     kinds = {"states": "*i32", "next_states": "*i32", "indices": "*i64", "restarts": "*i8"}
     kinds |= {"count": "i32", "table_rows": "i32"} | dict.fromkeys(constants, "constexpr")
     signature = {argument: kinds.get(argument, "*fp64") for argument in kernel.arg_names}
-    compiled = triton.compile(
-        ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32), {"num_warps": 1}
+    return triton.compile(
+        ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32), options
     )
-    assert compiled.asm["cubin"]
-    assert "fma.rn.f64" in compiled.asm["ptx"]
-    assert ".f32" not in compiled.asm["ptx"]
 
 
 @pytest.mark.gpu
