@@ -28,31 +28,32 @@ from trainables.prompt_editing.learner import classification
 def ppo(learner, rng):
     space = learner.data.action_space
 
-    def random(seen):
+    def random(seen, playing):
         if isinstance(space, Discrete):
-            return rng.integers(space.n, size=len(seen))
-        return rng.uniform(-1, 1, (len(seen), *space.shape))
+            return rng.integers(space.n, size=seen.shape[:2])
+        return rng.uniform(-1, 1, (*seen.shape[:2], *space.shape))
 
-    returns = episode_returns(learner.data, random, learner.params["test_episodes"], rng)
+    seeds = rng.integers(2**31, size=learner.members[0]["test_episodes"])
+    returns = episode_returns(learner.data, random, [0], seeds)
     yield "random actions", {"return": returns.mean(), "worst_return": returns.min()}
-    yield "untrained", learner.test()
+    yield "untrained", learner.test(0)
 
 
 def rl_de(learner, rng):
     def fixed(mutation, f):
         action = [list(MUTATIONS).index(mutation), CROSSOVERS.index("binomial"), f, 0, 0, 0.9, 0]
-        return lambda seen: np.tile(action, (*seen.shape[:2], 1))
+        return lambda seen, playing: np.tile(action, (*seen.shape[:3], 1))
 
-    def random(seen):
-        return rng.uniform(0, [len(MUTATIONS), len(CROSSOVERS), *[1] * 5], (*seen.shape[:2], 7))
+    def random(seen, playing):
+        return rng.uniform(0, [len(MUTATIONS), len(CROSSOVERS), *[1] * 5], (*seen.shape[:3], 7))
 
-    yield "untrained", learner.test()
+    yield "untrained", learner.test(0)
     for name, act in [
         ("random actions", random),
         ("rand/1/bin, F=0.5, CR=0.9", fixed("rand_1", 0.5)),
         ("best/1/bin, F=0.7, CR=0.9", fixed("best_1", 0.7)),
     ]:
-        yield name, roll_out(act, learner.data, "test", learner.params, rng).scores
+        yield name, roll_out(act, learner.data, "test", learner.members[0], [rng])[0].scores
 
 
 def prompt_editing(learner, rng):
@@ -88,7 +89,7 @@ def main():
     data = spec.data.load(YAML(typ="safe").load(args.tuned).get("data") if args.tuned else None)
     rows = defaultdict(list)
     for seed in args.seeds:
-        learner = spec.build([{}], data, seed).learner
+        learner = spec.build([{}], data, seed)
         for name, found in families[args.name](learner, np.random.default_rng(seed)):
             rows[name].append({key: value for key, value in found.items() if "/" not in key})
             print(f"seed {seed}, {name}: {found[spec.metrics[0].name]:.4g}")

@@ -93,6 +93,8 @@ class Preset:
 
     parameters: Params = field(default_factory=dict)
     passes: int | None = None
+    stacks: bool = True
+    """False if one trial is so large that a cohort would only need more memory."""
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,11 @@ class _LearnerTrainable(tune.Trainable):
                 self.first = start.get(objective.name) if start else None
             (metrics,) = self.cohort.step()
         except Diverged as error:
-            metrics = {metric.name: math.nan for metric in self.spec.metrics}
-            metrics["diverged"] = str(error)
+            metrics = {"diverged": str(error)}
         if metrics is None:
             return {"done": True}
+        if metrics.get("diverged"):
+            metrics = {**{metric.name: math.nan for metric in self.spec.metrics}, **metrics}
         self.steps += 1
         result = {"pass": self.steps, **metrics}
         value = float(result[objective.name])

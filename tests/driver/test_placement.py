@@ -15,7 +15,7 @@ GPU_NODE = {"CPU": 16, "GPU": 2}
 def placed(capacity, learner="svrg", trials=256, **keys):
     sweep = config.load(f"{learner}.yaml", {"trials": trials, "method": "random", **keys})
     spec = trainables.spec(learner)
-    data = spec.data.load({"transitions": 100}) if spec.cohort_size else None
+    data = spec.data.load({"transitions": 100} if learner != "ppo" else None)
     placement = Placement(sweep, {(None, None): data}, trials, None, capacity)
     request = placement.devices().request
     return request.gpu, placement.sizer(request).workers

@@ -58,6 +58,13 @@ def scores(name, metrics):
     return {key: float(metrics[key]) for key in declared if key in metrics}
 
 
+def repeatable(metrics):
+    """The numbers among `metrics`, without timings and histograms."""
+    timed = ("rollout_time/", "train_seconds", "validation_seconds")
+    numbers = {key: value for key, value in metrics.items() if isinstance(value, int | float)}
+    return {key: float(value) for key, value in numbers.items() if not key.startswith(timed)}
+
+
 def advance(name, cohort, passes):
     return [scores(name, cohort.step()[0]) for _ in range(passes)]
 

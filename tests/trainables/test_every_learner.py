@@ -73,8 +73,7 @@ def test_a_huge_step_diverges_or_scores_poorly(name):
         cohort.start()
         for _ in range(4):
             (metrics,) = cohort.step()
-            value = float(metrics[objective.name])
-            if metrics.get("diverged") or not math.isfinite(value):
+            if metrics.get("diverged") or not math.isfinite(value := metrics[objective.name]):
                 return
     except trainables.Diverged as error:
         assert str(error)

@@ -1,138 +1,160 @@
 """RLDE-AFL (Guo et al., arXiv:2503.18061): n-step PPO configures differential evolution."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from torch import nn
 
 from trainables import deep
-from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS, Array
+from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS
 from trainables.differential_evolution.policy import Controller
 from trainables.differential_evolution.populations import Populations, log_cost
 from trainables.differential_evolution.problems import INSTANCES, Benchmark, Problem
 from trainables.differential_evolution.rollouts import Rollouts, roll_out
 from trainables.errors import Failed
 from trainables.forks import saved_params
-from trainables.learner import Learner, Metrics, Params, State
-from trainables.ppo.agent import Agent
+from trainables.learner import Metrics, Params, State
+from trainables.ppo.agent import Agent, Rollout
+from trainables.ppo.environments import ByMember
+from trainables.stacked import Generators, PerMember, StackedCohort
 
 _NETWORKS = ("extractor", "actor", "critic")
+_SHAPES = ("population", "dimension", "budget")
+_OPERATORS = [*(f"mutation/{name}" for name in MUTATIONS), *(f"crossover/{n}" for n in CROSSOVERS)]
 
 
-class ControlledEvolution(Learner):
+class ControlledEvolution(StackedCohort):
     """A pass is `rounds` runs of every training function, and then the validation runs.
 
     One reward for a whole population is a noisy signal, and the policy wanders. So the result is
     the policy of the pass that validated best, and the scores reported are that policy's.
     """
 
-    def __init__(self, params: Params, data: Benchmark, seed: int, device: str) -> None:
-        super().__init__(params, data, seed, device)
-        if params["budget"] < 2 * params["population"]:
+    def __init__(self, members: Sequence[Params], data: Benchmark, seed: int, device: str) -> None:
+        super().__init__(members, data, seed, device)
+        shared = self.params.shared
+        if shared("budget") < 2 * shared("population"):
             raise Failed(
-                f"budget is {params['budget']}, and one generation needs twice the population, "
-                f"{2 * params['population']}."
+                f"budget is {shared('budget')}, and one generation needs twice the population, "
+                f"{2 * shared('population')}."
             )
-        with deep.seeded(seed):
-            policy = Controller(params["hidden"])
-        rates = {name: params[f"lr_{name}"] or params["lr"] for name in _NETWORKS}
-        self.agent = Agent(policy, params, seed, device, rates=rates)
-        self.kept: State | None = None
-        self.rng = np.random.default_rng(deep.generator(seed, "train").initial_seed())
+        if data.is_noisy and len(members) > 1:
+            raise Failed("COCO has one stream of noise, so trials on bbob-noisy cannot be stacked.")
+        policy = self.stack(lambda: Controller(shared("hidden")))
+        generators = self.generators("ppo")
+        self.agent = Agent(policy, self.params, generators, self.divergence, networks=_NETWORKS)
+        self.kept: PerMember[State | None] = PerMember([None] * len(members))
+        self._rngs = PerMember(self._rng("train") for _ in members)
 
-    def start(self) -> Metrics:
-        return self._roll_out("validation").scores
+    def start(self) -> list[Metrics]:
+        return self.report([own.scores for own in self._validate()])
 
-    def step(self) -> Metrics:
-        params, ends = self.params, []
-        chosen: Counter[str] = Counter()
-        for problems in self._batches():
+    def step(self) -> list[Metrics]:
+        shared, count, ends = self.params.shared, len(self.members), []
+        chosen = np.zeros((count, len(_OPERATORS)), int)
+        for batches in zip(*map(self._batches, self._rngs), strict=True):
             runs = Populations(
-                problems,
+                [problem for batch in batches for problem in batch],
                 self.data.upperbound,
-                params["population"],
-                params["budget"],
-                self.rng,
-                log_reward=params["reward"] == "log",
+                shared("population"),
+                shared("budget"),
+                self._rngs,
+                log_reward=shared("reward") == "log",
             )
+            own = ByMember(runs, count)
             while runs.live.any():
-                rollout = self.agent.collect(runs, params["n_step"])
+                rollout = self.agent.collect(own, shared("n_step"))
                 self.agent.update(rollout)
-                chosen.update(_operator_counts(rollout.actions.cpu().numpy()))
-            ends.append([runs.returns, runs.best])
-        returns, costs = np.hstack(ends)
-        validation = self._roll_out("validation")
-        if self.kept is None or validation.scores["log_cost"] < self.kept["scores"]["log_cost"]:
-            self.kept = {"scores": validation.scores, **deep.snapshot(self._policy())}
-        return {
-            **self.kept["scores"],
-            "latest_log_cost": validation.scores["log_cost"],
-            **validation.timings,
-            **self.agent.diagnostics(),
-            **chosen,
-            "train/return": float(returns.mean()),
-            "train/cost": float(costs.mean()),
-            "train/log_cost": float(log_cost(costs).mean()),
-        }
+                if self.divergence.is_total:
+                    return self.report()
+                chosen += _operator_counts(rollout)
+            ends.append([own.split(runs.returns), own.split(runs.best)])
+        returns, costs = np.concatenate(ends, axis=2)
 
-    def _batches(self) -> Iterator[list[Problem]]:
+        validations, best = self._validate(), []
+        for at, (scores, _) in enumerate(validations):
+            kept = self.kept[at]
+            if kept is None or scores["log_cost"] < kept["scores"]["log_cost"]:
+                kept = self.kept[at] = {"scores": scores, "policy": self.agent.policy.state(at)}
+            best.append(kept["scores"])
+        return self.report(
+            best,
+            [{"latest_log_cost": own.scores["log_cost"], **own.timings} for own in validations],
+            self.agent.diagnostics(),
+            dict(zip(_OPERATORS, chosen.T, strict=True)),
+            {
+                "train/return": returns.mean(1),
+                "train/cost": costs.mean(1),
+                "train/log_cost": log_cost(costs).mean(1),
+            },
+        )
+
+    def _batches(self, rng: np.random.Generator) -> Iterator[list[Problem]]:
         """Each round's functions in a new order, on new instances. A batch has one dimension."""
-        params, train, instances = self.params, self.data.functions["train"], INSTANCES["train"]
-        for dimension in self.data.dimensions(params["dimension"]):
-            functions = self.rng.permuted(np.tile(train, (params["rounds"], 1)), axis=1).ravel()
-            drawn = self.rng.integers(instances.start, instances.stop, len(functions)).tolist()
+        shared, instances = self.params.shared, INSTANCES["train"]
+        rounds = np.tile(self.data.functions["train"], (shared("rounds"), 1))
+        for dimension in self.data.dimensions(shared("dimension")):
+            functions = rng.permuted(rounds, axis=1).ravel()
+            drawn = rng.integers(instances.start, instances.stop, len(functions)).tolist()
             problems = [
                 Problem(function, dimension, instance)
                 for function, instance in zip(functions.tolist(), drawn, strict=True)
             ]
-            for start in range(0, len(problems), params["runs_together"]):
-                yield problems[start : start + params["runs_together"]]
+            for start in range(0, len(problems), shared("runs_together")):
+                yield problems[start : start + shared("runs_together")]
 
-    def test(self) -> Metrics:
-        return self._score_kept("test")
+    def _validate(self) -> list[Rollouts]:
+        params = {name: self.params.shared(name) for name in (*_SHAPES, "validation_runs")}
+        return self._roll_out("validation", range(len(self.members)), params)
 
-    def _score_kept(self, split: str) -> Metrics:
-        latest = deep.snapshot(self._policy())
-        deep.restore(self._policy(), self.kept or latest)
-        scores = self._roll_out(split).scores
-        deep.restore(self._policy(), latest)
+    def test(self, position: int) -> Metrics:
+        scores = self._score_kept("test", position)
+        self.divergence.require_finite(position)
         return scores
 
-    def _policy(self) -> dict[str, nn.Module]:
-        return {"policy": self.agent.policy}
+    def _score_kept(self, split: str, position: int) -> Metrics:
+        policy = self.agent.policy
+        latest = [policy.state(at) for at in range(len(policy))]
+        policy.load([self.weights(position)["policy"]] * len(policy))
+        (found,) = self._roll_out(split, [position], self.members[position])
+        policy.load(latest)
+        return found.scores
 
-    def _roll_out(self, split: str) -> Rollouts:
+    def _roll_out(self, split: str, members: Sequence[int], params: Params) -> list[Rollouts]:
         """Actions are sampled, as in training, but from the same random numbers every time."""
-        generator = deep.generator(self.seed, split)
-        rng = np.random.default_rng(generator.initial_seed())
+        generators = Generators.seeded(self.seed, split, len(members))
         return roll_out(
-            lambda seen: self.agent.act(seen, generator), self.data, split, self.params, rng
+            lambda seen, playing: self.agent.act(seen, members, generators.only(playing)),
+            self.data,
+            split,
+            params,
+            [self._rng(split) for _ in members],
         )
 
-    def weights(self) -> State:
-        return {"policy": (self.kept or deep.snapshot(self._policy()))["policy"]}
+    def _rng(self, stream: str) -> np.random.Generator:
+        return np.random.default_rng(deep.generator(self.seed, stream).initial_seed())
 
-    def state(self) -> State:
-        return {
-            "agent": self.agent.state(),
-            "rng": self.rng.bit_generator.state,
-            "kept": self.kept,
-            "params": dict(self.params),
-        }
+    def weights(self, position: int) -> State:
+        kept = self.kept[position]
+        return {"policy": kept["policy"] if kept else self.agent.policy.state(position)}
 
-    def load(self, state: State) -> None:
-        self.agent.load(state["agent"])
-        self.rng.bit_generator.state = state["rng"]
-        self.kept = state["kept"]
-        if self.kept and saved_params(state, self.params) != self.params:
-            # Scores depend on the budget and the population, among others.
-            self.kept = {**self.kept, "scores": self._score_kept("validation")}
+    def state(self, position: int) -> dict[str, Any]:
+        rng = self._rngs[position].bit_generator.state
+        return {**super().state(position), "rng": rng, "params": dict(self.members[position])}
+
+    def load(self, states: Sequence[State]) -> None:
+        super().load(states)
+        for at, (state, params) in enumerate(zip(states, self.members, strict=True)):
+            self._rngs[at].bit_generator.state = state["rng"]
+            if (kept := self.kept[at]) and saved_params(state, params) != params:
+                # Scores depend on the budget and the population, among others.
+                self.kept[at] = {**kept, "scores": self._score_kept("validation", at)}
 
 
-def _operator_counts(actions: Array) -> dict[str, int]:
-    return {
-        f"{kind}/{name}": int((actions[..., column] == position).sum())
-        for column, (kind, names) in enumerate([("mutation", MUTATIONS), ("crossover", CROSSOVERS)])
-        for position, name in enumerate(names)
-    }
+def _operator_counts(rollout: Rollout) -> list[list[int]]:
+    """How often each member has chosen each of `_OPERATORS`."""
+    chosen = rollout.actions[..., :2].cpu().numpy().astype(int) + np.array([0, len(MUTATIONS)])
+    return [
+        np.bincount(own[live].ravel(), minlength=len(_OPERATORS)).tolist()
+        for own, live in zip(chosen, rollout.shares.cpu().numpy() > 0, strict=True)
+    ]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trainables.differential_evolution.streams import Streams
+
 Array = NDArray[Any]
 
 
@@ -57,7 +59,7 @@ CROSSOVERS = ("binomial", "exponential", "p_binomial")
 
 
 def draw_donors(
-    points: Array, costs: Array, archive: Array, archived: Array, p: Array, rng: np.random.Generator
+    points: Array, costs: Array, archive: Array, archived: Array, p: Array, rng: Streams
 ) -> Donors:
     """`archived` says how many of each archive's first rows are in use."""
     count, size, _ = points.shape
@@ -95,9 +97,9 @@ def draw_donors(
     return Donors(*drawn)
 
 
-def among_the_best(points: Array, costs: Array, p: Array, rng: np.random.Generator) -> Array:
+def among_the_best(points: Array, costs: Array, p: Array, rng: Streams) -> Array:
     """For each individual, a random one of the best max(2, ⌊pN⌋)."""
-    ranks = rng.integers(np.maximum(2, (p * points.shape[1]).astype(int)))
+    ranks = rng.integers(np.maximum(2, (p * points.shape[1]).astype(int)), size=p.shape)
     return _pick(points, _pick(costs.argsort(-1), ranks))
 
 
@@ -114,7 +116,7 @@ def repair(mutants: Array, parents: Array) -> Array:
 
 
 def cross(
-    chosen: Array, parents: Array, elite: Array, mutants: Array, cr: Array, rng: np.random.Generator
+    chosen: Array, parents: Array, elite: Array, mutants: Array, cr: Array, rng: Streams
 ) -> Array:
     """Each individual's trial point, under the crossover at position `chosen` of `CROSSOVERS`.
 

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS
 from trainables.ppo.distributions import Choice, Distribution, Gaussian
 from trainables.ppo.networks import Policy, mlp
+from trainables.stacked import Generators
+from trainables.stacked.layers import LayerNorm, Linear
 
 _BUDGET_FEATURES = 16
 _FEED_FORWARD = 16
@@ -19,16 +21,16 @@ class AttentionBlock(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.query_key_value = nn.Linear(hidden, 3 * hidden)
-        self.output = nn.Linear(hidden, hidden)
-        self.first_norm = nn.LayerNorm(hidden)
+        self.query_key_value = Linear(hidden, 3 * hidden)
+        self.output = Linear(hidden, hidden)
+        self.first_norm = LayerNorm(hidden)
         self.feed_forward = mlp(hidden, _FEED_FORWARD, hidden)
-        self.second_norm = nn.LayerNorm(hidden)
+        self.second_norm = LayerNorm(hidden)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        attended = nn.functional.scaled_dot_product_attention(
-            *self.query_key_value(tokens).chunk(3, dim=-1)
-        )
+        # The fused kernel takes four axes.
+        projected = self.query_key_value(tokens).flatten(0, -4).chunk(3, dim=-1)
+        attended = nn.functional.scaled_dot_product_attention(*projected).reshape(tokens.shape)
         tokens = self.first_norm(tokens + self.output(attended))
         mixed: Tensor = self.second_norm(tokens + self.feed_forward(tokens))
         return mixed
@@ -47,20 +49,21 @@ class Extractor(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(3, hidden, bias=False)
+        self.embed = Linear(3, hidden, bias=False)
         self.across_individuals = AttentionBlock(hidden)
         self.across_dimensions = AttentionBlock(hidden)
-        self.budget = nn.Linear(1, _BUDGET_FEATURES, bias=False)
+        self.budget = Linear(1, _BUDGET_FEATURES, bias=False)
 
     def forward(self, observations: Tensor) -> Tensor:
         points, cost, used = observations.tensor_split([-3, -1], dim=-1)
         dimension = points.shape[-1]
-        costs = cost[:, None].expand(-1, dimension, -1, -1)
-        tokens = self.embed(torch.cat([points.mT[..., None], costs], dim=-1))
-        tokens = self.across_individuals(tokens).transpose(1, 2)
+        by_dimension = points.mT.unsqueeze(-1)
+        costs = cost.unsqueeze(-3).expand(*by_dimension.shape[:-1], -1)
+        tokens = self.embed(torch.cat([by_dimension, costs], dim=-1))
+        tokens = self.across_individuals(tokens).transpose(-3, -2)
         tokens = tokens + 0.5 * sinusoids(dimension, tokens.shape[-1], tokens.device)
         tokens = self.across_dimensions(tokens.contiguous())
-        return torch.cat([tokens.mean(2), self.budget(used)], dim=-1)
+        return torch.cat([tokens.mean(-2), self.budget(used)], dim=-1)
 
 
 class Configuration:
@@ -69,19 +72,23 @@ class Configuration:
     def __init__(self, mutation: Choice, crossover: Choice, numbers: Gaussian) -> None:
         self.parts: tuple[Distribution, ...] = (mutation, crossover, numbers)
 
-    def sample(self, generator: torch.Generator) -> Tensor:
-        return torch.dstack([part.sample(generator) for part in self.parts])
+    def sample(self, generators: Generators) -> Tensor:
+        return _joined(*(part.sample(generators) for part in self.parts))
 
     def mode(self) -> Tensor:
-        return torch.dstack([part.mode() for part in self.parts])
+        return _joined(*(part.mode() for part in self.parts))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         own = (actions[..., 0], actions[..., 1], actions[..., 2:])
         logs = [part.log_prob(action) for part, action in zip(self.parts, own, strict=True)]
-        return torch.stack(logs).sum((0, 2))
+        return torch.stack(logs).sum((0, -1))
 
     def entropy(self) -> Tensor:
-        return torch.stack([part.entropy() for part in self.parts]).sum((0, 2))
+        return torch.stack([part.entropy() for part in self.parts]).sum((0, -1))
+
+
+def _joined(mutations: Tensor, crossovers: Tensor, numbers: Tensor) -> Tensor:
+    return torch.cat([mutations[..., None], crossovers[..., None], numbers], dim=-1)
 
 
 class Actor(nn.Module):
@@ -99,8 +106,8 @@ class Actor(nn.Module):
             for heads in (self.means, self.deviations)
         )
         return Configuration(
-            Choice(self.mutation(features)),
-            Choice(self.crossover(features)),
+            Choice.from_logits(self.mutation(features)),
+            Choice.from_logits(self.crossover(features)),
             Gaussian(means / 2, 0.1 + 0.3 * deviations),
         )
 
@@ -114,4 +121,4 @@ class Controller(Policy):
 
     def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
         features = self.extractor(observations)
-        return self.actor(features), self.critic(features).mean((1, 2))
+        return self.actor(features), self.critic(features).mean((-2, -1))

@@ -8,7 +8,8 @@ import numpy as np
 from trainables.differential_evolution import operators
 from trainables.differential_evolution.operators import Array
 from trainables.differential_evolution.problems import Costs, Problem
-from trainables.ppo.agent import Outcome
+from trainables.differential_evolution.streams import Streams
+from trainables.ppo.environments import Outcome
 
 SOLVED = 1e-8
 
@@ -26,6 +27,8 @@ def log_cost(costs: Array) -> Array:
 class Populations:
     """One population for each of `problems`, which have one dimension.
 
+    Each of `rngs` serves an equal block of them, which belongs to one member of the cohort.
+
     An individual's action is (mutation, crossover, F, p, F₂, CR, p_c). The reward is the fall of
     the best cost as a share of the first best cost, or with `log_reward` in decades.
     """
@@ -36,7 +39,7 @@ class Populations:
         upperbound: float,
         size: int,
         budget: int,
-        rng: np.random.Generator,
+        rngs: Sequence[np.random.Generator],
         log_reward: bool = False,
     ) -> None:
         count = len(problems)
@@ -46,9 +49,9 @@ class Populations:
         self._costs_of = Costs(problems, upperbound)
         self._size = size
         self._budget = budget
-        self._rng = rng
+        self._rng = Streams(rngs)
         self._log_reward = log_reward
-        self.points = rng.random((count, size, problems[0].dimension))
+        self.points = self._rng.random((count, size, problems[0].dimension))
         self.costs = self._evaluate(self.points)
         self.archive = np.zeros_like(self.points)
         self.archived = np.zeros(count, np.int64)
@@ -70,6 +73,7 @@ class Populations:
         return np.dstack([self.points, mantissas, exponents / 32, used])
 
     def step(self, actions: Array) -> Outcome:
+        self._rng.drawing = self.live.reshape(len(self._rng.drawing), -1).any(1)
         before = self._progress()
         trials = self._trials(actions)
         costs = self._evaluate(trials)

@@ -40,6 +40,10 @@ class Benchmark:
     mix_dim: bool
     upperbound: float
 
+    @property
+    def is_noisy(self) -> bool:
+        return self.functions["train"][0] in _FUNCTIONS["bbob-noisy"]
+
     def dimensions(self, dimension: int) -> list[int]:
         return sorted({dimension, _MIXED_DIMENSION}) if self.mix_dim else [dimension]
 
@@ -57,33 +61,36 @@ class Costs:
     """y = f − f_opt for several problems, at points in [0, 1]^D.
 
     COCO has one noise stream in a process, which starts again whenever a noisy problem is built.
-    So noise repeats from run to run provided that one `Costs` is done with before the next is made.
+    So noise repeats from run to run provided that one `Costs` is done with before the next is made,
+    and serves a single member of a cohort.
     """
 
     def __init__(self, problems: Sequence[Problem], upperbound: float) -> None:
         self._upperbound = upperbound
-        self._functions, self._optima = [], []
         # A noisy problem points into its suite's memory.
-        self._suites = []
-        for function, dimension, instance in problems:
-            noisy = function in _FUNCTIONS["bbob-noisy"]
-            base = _NOISELESS[(function - 101) // 3] if noisy else function
-            bare = cocoex.BareProblem("bbob", base, dimension, instance)
-            self._optima.append(bare.best_value())
-            if noisy:
-                chosen = f"dimensions: {dimension} function_indices: {function - 100}"
-                self._suites.append(cocoex.Suite("bbob-noisy", f"instances: {instance}", chosen))
-                self._functions.append(_row_by_row(self._suites[-1][0]))
-            else:
-                self._functions.append(bare)
+        self._suites: list[Any] = []
+        built = {problem: self._build(*problem) for problem in dict.fromkeys(problems)}
+        self._functions, optima = zip(*(built[problem] for problem in problems), strict=True)
+        self._optima = np.array(optima)[:, None]
+
+    def _build(self, function: int, dimension: int, instance: int) -> tuple[Any, float]:
+        """The function, which takes many points at once, and its optimum."""
+        noisy = function in _FUNCTIONS["bbob-noisy"]
+        base = _NOISELESS[(function - 101) // 3] if noisy else function
+        bare = cocoex.BareProblem("bbob", base, dimension, instance)
+        if not noisy:
+            return bare, bare.best_value()
+        chosen = f"dimensions: {dimension} function_indices: {function - 100}"
+        self._suites.append(cocoex.Suite("bbob-noisy", f"instances: {instance}", chosen))
+        return _row_by_row(self._suites[-1][0]), bare.best_value()
 
     def __call__(self, points: NDArray[np.float64], live: NDArray[np.bool_]) -> NDArray[np.float64]:
         """The costs of `points[problem, individual]`; infinite for a problem that is not live."""
         points = (2 * points - 1) * self._upperbound
         costs = np.full(points.shape[:2], np.inf)
-        for index in np.flatnonzero(live):
-            costs[index] = np.subtract(self._functions[index](points[index]), self._optima[index])
-        return costs
+        for index in np.flatnonzero(live).tolist():
+            costs[index] = self._functions[index](points[index])
+        return np.asarray(costs - self._optima)
 
 
 def _row_by_row(function: Any) -> Any:

@@ -83,9 +83,14 @@ SPECS = [
             Metric("log_cost", "minimize", "the mean log₁₀ of the final cost, on validation runs"),
             Metric("return", "maximize", "the mean share of the first best cost that was removed"),
         ),
+        shared=(
+            *("minibatches", "n_step", "reward", "hidden", "population", "dimension", "budget"),
+            *("runs_together", "rounds", "validation_runs"),
+        ),
+        cohort_size=lambda benchmark, device: 1 if benchmark.is_noisy else 8,
         passes=8,
         data=_DATA,
         inherited=("hidden", "dimension"),
-        paper=Preset(_PAPER, passes=100),
+        paper=Preset(_PAPER, passes=100, stacks=False),
     )
 ]

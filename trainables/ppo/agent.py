@@ -1,43 +1,34 @@
-"""Proximal policy optimisation (Schulman et al., 2017) for any batch of environments."""
+"""Proximal policy optimisation (Schulman et al., 2017) for a cohort, in any environments.
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+The first axis of every array is the member, and the second is its environment or its row.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
-from trainables import deep
-from trainables.learner import Params, State
+from trainables.learner import Metrics, State
 from trainables.ppo import objective
-from trainables.ppo.networks import Policy, Standardizer
+from trainables.ppo.diagnostics import Diagnostics
+from trainables.ppo.environments import Environments
+from trainables.ppo.networks import Standardizer
+from trainables.stacked import Adam, Generators, Group, Hyperparameters, PerMember, Stack
+from trainables.stacked.cohort import Divergence
+from trainables.stacked.parts import Positions, index_of
 
 # A ratio over a whole population's actions can overflow, and one this large teaches nothing more.
 _LARGEST_LOG_RATIO = 20.0
 
 
-class Outcome(NamedTuple):
-    """What one step did to each environment."""
-
-    rewards: NDArray[Any]
-    ended: NDArray[np.bool_]
-    cut_short: tuple[NDArray[np.bool_], NDArray[Any]] | None = None
-    """Those that a time limit ended, and their last observations, whose values still count."""
-
-
-class Environments(Protocol):
-    live: NDArray[np.bool_]
-    """Those that the next step counts for. An environment that has ended may wait for the rest."""
-
-    def observe(self) -> NDArray[Any]: ...
-
-    def step(self, actions: NDArray[Any]) -> Outcome: ...
-
-
 class Rollout(NamedTuple):
-    """One row for each step of each live environment."""
+    """A row for each step of each of a member's environments."""
 
     observations: Tensor
     actions: Tensor
@@ -45,52 +36,59 @@ class Rollout(NamedTuple):
     values: Tensor
     targets: Tensor
     advantages: Tensor
+    shares: Tensor
+    """A row's weight in its member's means. It is 0 if the environment was not live."""
 
 
-class Agent:
-    """A policy and all that trains it. `params` holds those of `settings.ppo_parameters`.
+class Agent(Group):
+    """Each member's policy and all that trains it. `params` holds `settings.ppo_parameters`.
 
     The first `standardized` columns of an observation are standardised, by statistics that only
-    `collect` changes. `rates` names parts of the policy, each with a learning rate and a gradient
-    clip of its own; without it the policy is one part.
+    `collect` changes. Each of `networks` is a part of the policy with a gradient clip of its own,
+    and the learning rate `lr_NAME` if that is set. Without them the policy is one part.
     """
 
     def __init__(
         self,
-        policy: Policy,
-        params: Params,
-        seed: int,
-        device: str,
+        policy: Stack,
+        params: Hyperparameters,
+        generators: Generators,
+        divergence: Divergence,
         standardized: int = 0,
-        rates: Mapping[str, float] | None = None,
+        networks: Sequence[str] = (),
     ) -> None:
-        self.policy = policy.to(device)
-        self.standardizer = Standardizer(standardized).to(device)
-        self.params = params
-        self.device = device
-        self.updates = 0
-        self._rates = rates or {"policy": params["lr"]}
-        groups = [
-            {"name": name, "params": (policy.get_submodule(name) if rates else policy).parameters()}
-            for name in self._rates
-        ]
-        self._optimizer = torch.optim.Adam(groups, eps=params["adam_epsilon"], fused=True)
-        self._generator = deep.generator(seed, "ppo")
-        self._tally: defaultdict[str, list[Any]] = defaultdict(list)
+        self.device = str(policy.weights.device)
+        self.policy = policy
+        self.standardizer = Standardizer(len(policy), standardized, self.device)
+        self.optimizer = Adam(policy)
+        self.generator = generators
+        self.updates = PerMember([0] * len(policy))
+        self._params, self._divergence, self._networks = params, divergence, networks
+        self._diagnostics = Diagnostics(policy, networks)
+
+    def keep(self, positions: Sequence[int]) -> None:
+        """The cohort owns the hyperparameters and the divergence, and drops members from them."""
+        for part in (*self._saved_parts().values(), self._diagnostics):
+            part.keep(positions)
 
     @torch.inference_mode()
     def act(
-        self, observations: NDArray[Any], generator: torch.Generator | None = None
+        self,
+        observations: NDArray[Any],
+        positions: Positions = None,
+        generators: Generators | None = None,
     ) -> NDArray[Any]:
-        """The likeliest actions, or sampled ones if a generator is given. Nothing is learned."""
-        distribution, values = self.policy(self.standardizer(self._tensor(observations)))
-        actions = distribution.mode() if generator is None else distribution.sample(generator)
-        deep.check_finite("the policy's outputs", actions, values)
-        return np.asarray(actions.cpu())
+        """The likeliest actions, or sampled ones if generators are given. Nothing is learned."""
+        seen = self.standardizer(self._tensor(observations), positions)
+        distribution, values = self.policy(seen, positions=positions)
+        actions = distribution.mode() if generators is None else distribution.sample(generators)
+        self._divergence.check("the policy's outputs", actions, values, positions=positions)
+        return _playable(actions)
 
     @torch.no_grad()
     def collect(self, environments: Environments, steps: int) -> Rollout:
         """Act for `steps` steps, or until no environment is live."""
+        gamma = np.array(self._params.each("gamma"))[:, None]
         taken: list[tuple[Tensor, ...]] = []
         outcomes = []
         while len(taken) < steps and environments.live.any():
@@ -98,135 +96,166 @@ class Agent:
             taken.append(tensors)
             outcomes.append(arrays)
 
-        observations, actions, log_probs, values = map(torch.stack, zip(*taken, strict=True))
+        columns = [torch.stack(column, 1) for column in zip(*taken, strict=True)]
+        observations, actions, log_probs, values = (column.flatten(1, 2) for column in columns)
+        self._divergence.check("the policy's outputs", log_probs, values)
         rewards, beyond, ended, live = map(np.stack, zip(*outcomes, strict=True))
-        following = np.zeros(len(environments.live))
+        following = np.zeros(live.shape[1:])
         if environments.live.any():
             following = self._values(environments.observe())
-        estimates = np.vstack([values.cpu().numpy(), following])
-        advantages = self._tensor(
-            objective.advantages(
-                rewards + beyond, estimates, ended, self.params["gamma"], self.params["gae_lambda"]
-            )
-        )
-        self._tally["train/mean_reward"].append(rewards[live].mean())
-        self._tally["train/largest_reward"].append(rewards[live].max())
-        columns = (observations, actions, log_probs, values, values + advantages, advantages)
-        counted = torch.from_numpy(live).to(self.device)
-        return Rollout(*(column[counted] for column in columns))
+        estimates = np.concatenate([columns[3].cpu().numpy().swapaxes(0, 1), following[None]])
+        gae_lambda = np.array(self._params.each("gae_lambda"))[:, None]
+        with np.errstate(invalid="ignore", over="ignore"):  # A member may have diverged.
+            returns = rewards + gamma * beyond
+            found = objective.advantages(returns, estimates, ended, gamma, gae_lambda)
+        advantages, counted = (self._tensor(a.swapaxes(0, 1)).flatten(1) for a in (found, live))
+        shares = counted / counted.sum(1, keepdim=True).clamp(min=1)
+        self._diagnostics.on_rollout(rewards, live, values, shares)
+        targets = values + advantages
+        return Rollout(observations, actions, log_probs, values, targets, advantages, shares)
 
     @torch.inference_mode()
     def _step(self, environments: Environments) -> tuple[tuple[Tensor, ...], tuple[Any, ...]]:
         """Act once. Autograd cannot use these tensors, but it can use what `collect` stacks."""
         live = environments.live.copy()
         raw = self._tensor(environments.observe())
-        self.standardizer.update(raw if live.all() else raw[torch.from_numpy(live)])
+        self.standardizer.update(raw, torch.from_numpy(live).to(self.device))
         observations = self.standardizer(raw)
         distribution, values = self.policy(observations)
-        actions = distribution.sample(self._generator)
-        log_probs = distribution.log_prob(actions)
-        deep.check_finite("the policy's outputs", log_probs, values)
-        outcome = environments.step(actions.cpu().numpy())
-        beyond = np.zeros(len(live))
+        actions = distribution.sample(self.generator.only(np.asarray(live.any(1))))
+        outcome = environments.step(_playable(actions))
+        beyond = np.zeros(live.shape)
         if outcome.cut_short is not None:
             cut, last = outcome.cut_short
-            beyond[cut] = self.params["gamma"] * self._values(last)
-        return (observations, actions, log_probs, values), (
-            outcome.rewards,
-            beyond,
-            outcome.ended,
-            live,
-        )
+            members = np.flatnonzero(cut.any(1)).tolist()
+            beyond[cut] = self._values(last[members], members)[cut[members]]
+        taken = observations, actions, distribution.log_prob(actions), values
+        return taken, (outcome.rewards, beyond, outcome.ended, live)
 
     def update(self, rollout: Rollout) -> None:
-        """Go through `rollout` for some epochs, in shuffled minibatches."""
-        params, size = self.params, len(rollout.values)
-        if params["normalize_advantages"] and size > 1:
-            deviation, mean = torch.std_mean(rollout.advantages)
-            rollout = rollout._replace(advantages=(rollout.advantages - mean) / (deviation + 1e-8))
-        decay = self.updates / params["decay_updates"] if params["decay_updates"] else 0.0
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._rates[group["name"]] * max(0.0, 1 - decay)
-            self._tally[f"learnrate/{group['name']}"].append(group["lr"])
-        for epoch in range(1, params["epochs"] + 1):
-            order = torch.randperm(size, generator=self._generator).to(self.device)
-            for rows in order.tensor_split(min(params["minibatches"], size)):
-                minibatch = Rollout(*(column.index_select(0, rows) for column in rollout))
-                self._descend(minibatch, watched=epoch == params["epochs"])
-        self.updates += 1
-        self._tally["train/values"] = [rollout.values]
-        deep.check_finite("the weights", *self.policy.parameters())
+        """Take each member through its rows for its own epochs, in shuffled minibatches."""
+        rollout = rollout._replace(advantages=self._normalized(rollout))
+        live_rows = [own.nonzero()[:, 0] for own in rollout.shares.cpu()]
+        plans = [self._minibatches(at, rows) for at, rows in enumerate(live_rows)]
+        rates = self._rates()
+        rows_each = rollout.shares.shape[1]
+        for turn in range(max(map(len, plans))):
+            members = [at for at, plan in enumerate(plans) if turn < len(plan)]
+            chosen, watched = zip(*(plans[at][turn] for at in members), strict=True)
+            rows = _padded(chosen, math.ceil(rows_each / self._params.shared("minibatches")))
+            rows = rows.to(self.device)
+            counted = rows >= 0
+            rows = rows.clamp_(min=0).add_(rows.new_tensor(members)[:, None], alpha=rows_each)
+            columns = [
+                column.flatten(0, 1)
+                .index_select(0, rows.flatten())
+                .view(*rows.shape, *column.shape[2:])
+                for column in rollout[:-1]
+            ]
+            shares = counted / counted.sum(1, keepdim=True)
+            self._descend(Rollout._make([*columns, shares]), members, rates, watched)
+        updated = [bool(plan) for plan in plans]
+        self.updates[:] = [count + own for count, own in zip(self.updates, updated, strict=True)]
+        self._diagnostics.on_update(rates, updated)
+        self._divergence.check("the weights", self.policy.weights)
 
-    def _descend(self, rollout: Rollout, watched: bool) -> None:
-        params = self.params
-        distribution, values = self.policy(rollout.observations)
-        log_probs = distribution.log_prob(rollout.actions)
-        log_ratios = (log_probs - rollout.log_probs).clamp(max=_LARGEST_LOG_RATIO)
-        ratios, entropy = log_ratios.exp(), distribution.entropy().mean()
-        actor = objective.policy_loss(ratios, rollout.advantages, params["clip"])
-        critic = objective.value_loss(values, rollout.values, rollout.targets, params["value_clip"])
-        loss = actor + params["value_weight"] * critic - params["entropy_weight"] * entropy
-        self._optimizer.zero_grad()
-        loss.backward()
+    def _normalized(self, rollout: Rollout) -> Tensor:
+        advantages, shares = rollout.advantages, rollout.shares
+        sizes = shares.count_nonzero(1)[:, None]
+        centred = advantages - (shares * advantages).sum(1, keepdim=True)
+        variance = (shares * centred.square()).sum(1, keepdim=True) * sizes / (sizes - 1)
+        wanted = self._params["normalize_advantages"][:, None].bool() & (sizes > 1)
+        return torch.where(wanted, centred / (variance.sqrt() + 1e-8), advantages)
 
-        seen = self._layer_norms() if watched else {}
-        for group in self._optimizer.param_groups:
-            norm = nn.utils.clip_grad_norm_(group["params"], params["max_grad_norm"], foreach=True)
-            seen[f"grad/{group['name']}"] = norm
-            seen[f"grad_clipped/{group['name']}"] = norm.clamp(max=params["max_grad_norm"])
-        self._optimizer.step()
-        if watched:
-            seen |= {
-                "loss/actor": actor,
-                "loss/critic": critic,
-                "loss/total": loss,
-                "loss/negative_log_probability": -log_probs.mean(),
-                "train/ratio": ratios.mean(),
-                "train/approximate_kl": (ratios - 1 - log_ratios).mean(),
-                "train/entropy": entropy,
-                "train/critic_output": values.mean(),
-                "train/target_return": rollout.targets.mean(),
-            }
-            for name, value in seen.items():
-                self._tally[name].append(value.detach())
+    def _minibatches(self, member: int, rows: Tensor) -> list[tuple[Tensor, bool]]:
+        """The rows of each of a member's gradient steps, and whether it is in the last epoch."""
+        params, plan = self._params.members[member], []
+        for epoch in range(1, params["epochs"] + 1) if len(rows) else ():
+            order = rows[torch.randperm(len(rows), generator=self.generator[member])]
+            parts = order.tensor_split(min(params["minibatches"], len(rows)))
+            plan += [(part, epoch == params["epochs"]) for part in parts]
+        return plan
 
-    def _layer_norms(self) -> dict[str, Tensor]:
-        layers = defaultdict(list)
-        for name, weight in self.policy.named_parameters():
-            if weight.grad is not None:
-                layers[name.rpartition(".")[0] or name].append(weight.grad.flatten())
-        return {f"grad_layer/{name}": torch.cat(parts).norm() for name, parts in layers.items()}
+    def _rates(self) -> dict[str, Tensor]:
+        """The learning rates of the next update, by the name of the network, or "" for all."""
+        rates = {}
+        for name in self._networks or [""]:
+            own = [
+                (params.get(f"lr_{name}") or params["lr"])
+                * (max(0.0, 1 - done / params["decay_updates"]) if params["decay_updates"] else 1)
+                for params, done in zip(self._params.members, self.updates, strict=True)
+            ]
+            rates[name] = self._tensor(np.array(own))
+        return rates
 
-    def diagnostics(self) -> dict[str, Any]:
+    def _descend(
+        self,
+        batch: Rollout,
+        members: list[int],
+        rates: Mapping[str, Tensor],
+        watched: Sequence[bool],
+    ) -> None:
+        params, index = self._params, index_of(members)
+
+        def own(name: str) -> Tensor:
+            return params[name][index, None]
+
+        distribution, values = self.policy(batch.observations, positions=members)
+        log_probs = distribution.log_prob(batch.actions)
+        log_ratios = (log_probs - batch.log_probs).clamp(max=_LARGEST_LOG_RATIO)
+        ratios, entropy = log_ratios.exp(), distribution.entropy()
+        value_clip = own("value_clip") if any(params.each("value_clip")) else None
+        actor = objective.policy_losses(ratios, batch.advantages, own("clip"))
+        critic = objective.value_losses(values, batch.values, batch.targets, value_clip)
+        total = actor + own("value_weight") * critic - own("entropy_weight") * entropy
+        gradients = self.optimizer.descend(
+            (batch.shares * total).sum(1),
+            rates,
+            max_norm=params["max_grad_norm"],
+            epsilon=params["adam_epsilon"],
+            positions=members,
+        )
+        if any(watched):
+            with torch.no_grad():
+                rows = {
+                    "loss/actor": actor,
+                    "loss/critic": critic,
+                    "loss/total": total,
+                    "loss/negative_log_probability": -log_probs,
+                    "train/ratio": ratios,
+                    "train/approximate_kl": ratios - 1 - log_ratios,
+                    "train/entropy": entropy,
+                    "train/critic_output": values,
+                    "train/target_return": batch.targets,
+                }
+                limits = params["max_grad_norm"][index]
+                self._diagnostics.on_step(members, watched, rows, batch.shares, gradients, limits)
+
+    def diagnostics(self) -> list[Metrics]:
         """Means since the last call. Losses and gradients are those of each update's last epoch."""
-        tally, self._tally = self._tally, defaultdict(list)
-        whole = {
-            "train/values": tally.pop("train/values")[0].cpu().numpy(),
-            "train/largest_reward": float(max(tally.pop("train/largest_reward"))),
-        }
-        return {name: float(sum(seen) / len(seen)) for name, seen in tally.items()} | whole
+        return self._diagnostics.take()
 
-    def weights(self) -> State:
-        return deep.snapshot({"policy": self.policy, "standardizer": self.standardizer})
+    def weights(self, position: int) -> State:
+        parts = {"policy": self.policy, "standardizer": self.standardizer}
+        return {name: part.state(position) for name, part in parts.items()}
 
-    def state(self) -> State:
-        return {**deep.snapshot(self._parts()), "updates": self.updates}
-
-    def load(self, state: State) -> None:
-        deep.restore(self._parts(), state)
-        self.updates = state["updates"]
-
-    def _parts(self) -> dict[str, Any]:
-        return {
-            "policy": self.policy,
-            "standardizer": self.standardizer,
-            "optimizer": self._optimizer,
-            "generator": self._generator,
-        }
-
-    def _values(self, observations: NDArray[Any]) -> NDArray[Any]:
-        _, values = self.policy(self.standardizer(self._tensor(observations)))
-        return np.asarray(values.cpu())
+    def _values(self, observations: NDArray[Any], positions: Positions = None) -> NDArray[Any]:
+        seen = self.standardizer(self._tensor(observations), positions)
+        return np.asarray(self.policy(seen, positions=positions)[1].cpu())
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+
+def _padded(minibatches: Sequence[Tensor], limit: int) -> Tensor:
+    """The members' rows as a matrix, in which −1 fills a short minibatch.
+
+    Padding in whole vectors of a processor leaves the rounding of a member's sums as it is alone.
+    """
+    rows = pad_sequence(list(minibatches), batch_first=True, padding_value=-1)
+    return pad(rows, (0, min(-rows.shape[1] % 16, limit - rows.shape[1])), value=-1)
+
+
+def _playable(actions: Tensor) -> NDArray[Any]:
+    """A member that has diverged acts on until the pass ends, and must not break a simulator."""
+    return actions.nan_to_num(0.0, 0.0, 0.0).cpu().numpy()

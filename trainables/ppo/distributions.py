@@ -1,19 +1,21 @@
-"""Distributions over actions. Unlike torch's own, they sample from a generator that they are given.
+"""Distributions over actions. Unlike torch's own, they sample from generators that they are given.
 
-The noise is drawn on the CPU, so a saved generator means the same on every device.
+The first axis is the member of the cohort, and each member's noise comes from its own generator.
 """
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+
+from trainables.stacked import Generators
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 class Distribution(Protocol):
-    def sample(self, generator: torch.Generator) -> Tensor: ...
+    def sample(self, generators: Generators) -> Tensor: ...
 
     def mode(self) -> Tensor: ...
 
@@ -22,15 +24,21 @@ class Distribution(Protocol):
     def entropy(self) -> Tensor: ...
 
 
-class Choice:
-    """One of the options along the last axis of `logits`."""
+class Choice(NamedTuple):
+    """One of the options along the last axis. It is a tuple so that `vmap` can return it."""
 
-    def __init__(self, logits: Tensor) -> None:
-        self.logs = logits.log_softmax(-1)
+    logs: Tensor
 
-    def sample(self, generator: torch.Generator) -> Tensor:
+    @classmethod
+    def from_logits(cls, logits: Tensor) -> "Choice":
+        # A CPU takes the softmax over a short last axis ten times slower than over another.
+        return cls(logits.mT.contiguous().log_softmax(-2).mT)
+
+    def sample(self, generators: Generators) -> Tensor:
         """Each option waits an exponential time at the rate of its probability; the first wins."""
-        waits = torch.empty(self.logs.shape).exponential_(generator=generator)
+        waits = torch.empty(self.logs.shape)
+        for own, generator in zip(waits, generators, strict=True):
+            own.exponential_(generator=generator)
         return (self.logs - waits.to(self.logs.device).log()).argmax(-1)
 
     def mode(self) -> Tensor:
@@ -50,8 +58,8 @@ class Gaussian:
         self.mean = mean
         self.deviation = deviation.expand_as(mean)
 
-    def sample(self, generator: torch.Generator) -> Tensor:
-        noise = torch.randn(self.mean.shape, generator=generator)
+    def sample(self, generators: Generators) -> Tensor:
+        noise = generators.draw(torch.randn, self.mean.shape[1:])
         return self.mean + self.deviation * noise.to(self.mean.device)
 
     def mode(self) -> Tensor:

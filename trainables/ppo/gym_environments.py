@@ -1,20 +1,21 @@
-"""A batch of Gymnasium environments, each starting again when its episode ends."""
+"""Each member's Gymnasium environments, which start again when their episodes end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FlattenObservation
 from numpy.typing import NDArray
 
 from trainables.errors import DataError
 from trainables.forks import misfit
 from trainables.learner import State
-from trainables.ppo.agent import Outcome
+from trainables.ppo.environments import Outcome
+from trainables.ppo.simulators import BATCHED, GymSimulators, Simulators
+from trainables.stacked import Part
 
 _STEPS_WITHOUT_A_LIMIT = 1000
 
@@ -25,6 +26,17 @@ class Task:
     max_steps: int
     observation_size: int
     action_space: spaces.Discrete[Any] | spaces.Box
+    batched_entry_point: str | None = None
+    """Its key in `simulators.BATCHED`, if one of those behaves just as the environment does."""
+
+    @property
+    def is_batched(self) -> bool:
+        return self.batched_entry_point is not None
+
+    def simulators(self, count: int) -> Simulators:
+        if self.batched_entry_point is None:
+            return GymSimulators(self.make, count)
+        return BATCHED[self.batched_entry_point](count, self.max_steps)
 
     def make(self) -> gymnasium.Env[Any, Any]:
         made = gymnasium.make(self.env, self.max_steps, disable_env_checker=True)
@@ -56,68 +68,99 @@ def prepare(options: Mapping[str, Any]) -> Task:
     if not observations.is_np_flattenable:
         raise DataError(f"env: the observations of {name} have no fixed size: {observations}.")
     limit = options["max_steps"] or (made.spec and made.spec.max_episode_steps)
-    return Task(name, limit or _STEPS_WITHOUT_A_LIMIT, spaces.flatdim(observations), actions)
+    plain = made.spec and not made.spec.kwargs and not made.spec.additional_wrappers
+    entry_point = str(made.spec.entry_point) if made.spec and plain else None
+    return Task(
+        name,
+        limit or _STEPS_WITHOUT_A_LIMIT,
+        spaces.flatdim(observations),
+        actions,
+        entry_point if entry_point in BATCHED else None,
+    )
 
 
-class GymEnvironments:
-    """Every episode has a seed of its own, drawn from `rng`.
+class GymEnvironments(Part):
+    """`count` environments for each of `rngs`, which draws a seed for each of their episodes.
 
     A simulator cannot be saved without pickling it, so the state holds each running episode's seed
     and actions, and `load` plays them again.
     """
 
-    def __init__(self, task: Task, count: int, rng: np.random.Generator) -> None:
-        self.live = np.ones(count, bool)
+    def __init__(self, task: Task, count: int, rngs: Sequence[np.random.Generator]) -> None:
+        self.live: NDArray[Any] = np.ones((len(rngs), count), bool)
         self._task = task
-        self._rng = rng
-        self._batch = SyncVectorEnv([task.make] * count, autoreset_mode=AutoresetMode.DISABLED)
-        self._seeds = np.zeros(count, np.int64)
-        self._ages = np.zeros(count, np.int64)
+        self._rngs = list(rngs)
+        self._simulators = task.simulators(self.live.size)
+        self._seeds: NDArray[Any] = np.zeros(self.live.shape, np.int64)
+        self._ages: NDArray[Any] = np.zeros(self.live.shape, np.int64)
         self._actions: list[NDArray[Any]] = []
-        self._observations: NDArray[Any]
+        self._observations: NDArray[Any] = np.zeros(
+            (*self.live.shape, task.observation_size), np.float32
+        )
         self._restart(self.live)
 
     def observe(self) -> NDArray[Any]:
         return self._observations
 
     def step(self, actions: NDArray[Any]) -> Outcome:
-        actions = self._task.translated(actions)
-        self._observations, rewards, terminated, truncated, _ = self._batch.step(actions)
+        actions = self._task.translated(actions.reshape(-1, *actions.shape[2:]))
+        transition = self._simulators.step(np.arange(self.live.size), actions)
+        self._observations, rewards, terminated, truncated = map(self._by_member, transition)
         self._ages += 1
-        self._actions.append(actions)
+        self._actions.append(self._by_member(actions))
         ended, cut = terminated | truncated, truncated & ~terminated
-        outcome = Outcome(rewards, ended, (cut, self._observations[cut]) if cut.any() else None)
+        outcome = Outcome(rewards, ended, (cut, self._observations.copy()) if cut.any() else None)
         if ended.any():
             self._restart(ended)
         return outcome
 
-    def _restart(self, which: NDArray[np.bool_]) -> None:
-        self._seeds[which] = self._rng.integers(2**31, size=which.sum())
-        self._ages[which] = 0
-        del self._actions[: len(self._actions) - self._ages.max()]
-        seeds: list[int | None] = [*self._seeds.tolist()]
-        self._observations, _ = self._batch.reset(seed=seeds, options={"reset_mask": which})
+    def _by_member(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array.reshape(self.live.shape + array.shape[1:])
 
-    def state(self) -> State:
+    def _restart(self, which: NDArray[np.bool_]) -> None:
+        seeds = [int(self._rngs[member].integers(2**31)) for member in which.nonzero()[0].tolist()]
+        self._seeds[which], self._ages[which] = seeds, 0
+        del self._actions[: len(self._actions) - self._ages.max()]
+        self._observations[which] = self._simulators.reset(np.flatnonzero(which), seeds)
+
+    def keep(self, positions: Sequence[int]) -> None:
+        kept = list(positions)
+        self._simulators.keep(self._by_member(np.arange(self.live.size))[kept].ravel())
+        self._rngs = [self._rngs[position] for position in kept]
+        self._actions = [actions[kept] for actions in self._actions]
+        self.live, self._seeds, self._ages, self._observations = (
+            array[kept] for array in (self.live, self._seeds, self._ages, self._observations)
+        )
+
+    def state(self, position: int) -> State:
+        recent = self._actions[len(self._actions) - self._ages[position].max() :]
         return {
-            "rng": self._rng.bit_generator.state,
-            "seeds": self._seeds.copy(),
-            "ages": self._ages.copy(),
-            "actions": np.array(self._actions),
-            "observations": self._observations.copy(),
+            "rng": self._rngs[position].bit_generator.state,
+            "seeds": self._seeds[position].copy(),
+            "ages": self._ages[position].copy(),
+            "actions": np.array([actions[position] for actions in recent]),
+            "observations": self._observations[position].copy(),
         }
 
-    def load(self, state: State) -> None:
-        if len(state["seeds"]) != len(self.live):
+    def load(self, states: Sequence[State]) -> None:
+        if any(len(state["seeds"]) != self.live.shape[1] for state in states):
             raise misfit("environments")
-        self._rng.bit_generator.state = state["rng"]
-        self._seeds, self._ages = state["seeds"].copy(), state["ages"].copy()
-        self._actions = list(state["actions"])
-        self._observations = state["observations"].copy()
-        self._batch.reset(seed=self._seeds.tolist())
-        for index, simulator in enumerate(self._batch.envs):
-            for actions in self._actions[len(self._actions) - self._ages[index] :]:
-                simulator.step(actions[index])
+        for rng, state in zip(self._rngs, states, strict=True):
+            rng.bit_generator.state = state["rng"]
+        self._seeds, self._ages, self._observations = (
+            np.array([state[name] for state in states])
+            for name in ("seeds", "ages", "observations")
+        )
+        space, longest = self._task.action_space, self._ages.max()
+        actions = np.zeros((longest, *self.live.shape, *(space.shape or ())), space.dtype)
+        for position, state in enumerate(states):
+            if len(own := state["actions"]):
+                actions[-len(own) :, position] = own
+        self._actions = list(actions)
+        self._simulators.reset(np.arange(self.live.size), self._seeds.ravel().tolist())
+        for ago, taken in zip(range(longest, 0, -1), actions, strict=True):
+            begun = self._ages >= ago
+            self._simulators.step(np.flatnonzero(begun), taken[begun])
 
     def close(self) -> None:
-        self._batch.close()
+        self._simulators.keep(np.arange(0))

@@ -1,7 +1,6 @@
 """PPO on a Gymnasium environment."""
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from trainables import deep
-from trainables.learner import Learner, Metrics, Params, State
-from trainables.ppo.agent import Agent, Outcome
+from trainables.learner import Metrics, Params, State
+from trainables.ppo.agent import Agent
 from trainables.ppo.distributions import Choice, Distribution, Gaussian
+from trainables.ppo.environments import Outcome
 from trainables.ppo.gym_environments import GymEnvironments, Task
 from trainables.ppo.networks import Policy, Standardizer, mlp, orthogonal
+from trainables.stacked import PerMember, StackedCohort
+from trainables.stacked.layers import Tanh
 
 
 class ActorCritic(Policy):
@@ -25,27 +27,117 @@ class ActorCritic(Policy):
         super().__init__()
         body = (task.observation_size, hidden, hidden)
         outputs = spaces.flatdim(task.action_space)
-        self.actor = orthogonal(mlp(*body, outputs, activation=nn.Tanh), 0.01)
-        self.critic = orthogonal(mlp(*body, 1, activation=nn.Tanh), 1.0)
+        self.actor = orthogonal(mlp(*body, outputs, activation=Tanh), 0.01)
+        self.critic = orthogonal(mlp(*body, 1, activation=Tanh), 1.0)
         continuous = isinstance(task.action_space, spaces.Box)
         self.log_deviation = nn.Parameter(torch.zeros(outputs)) if continuous else None
 
     def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
-        outputs, values = self.actor(observations), self.critic(observations)[:, 0]
+        outputs, values = self.actor(observations), self.critic(observations).squeeze(-1)
         if self.log_deviation is None:
-            return Choice(outputs), values
-        return Gaussian(outputs, self.log_deviation.exp()), values
+            return Choice.from_logits(outputs), values
+        return Gaussian(outputs, self.log_deviation.exp().unsqueeze(-2)), values
+
+
+def episode_returns(
+    task: Task,
+    act: Callable[[NDArray[Any], list[int]], NDArray[Any]],
+    members: Sequence[int],
+    seeds: NDArray[np.int64],
+) -> NDArray[np.float64]:
+    """The return of one episode for each of `members` on each of `seeds`.
+
+    `act` is given the observations of the members that are still playing, and their positions.
+    """
+    running = np.ones((len(members), len(seeds)), bool)
+    returns, simulators = np.zeros(running.shape), task.simulators(running.size)
+    try:
+        first = simulators.reset(np.arange(running.size), seeds.tolist() * len(members))
+        observations = first.reshape(*running.shape, -1)
+        while (playing := running.any(1)).any():
+            actions = act(observations[playing], np.array(members)[playing].tolist())
+            actions = task.translated(actions[running[playing]])
+            seen, rewards, terminated, cut = simulators.step(np.flatnonzero(running), actions)
+            observations[running] = seen
+            returns[running] += rewards
+            running[running] = ~(terminated | cut)
+    finally:
+        simulators.keep(np.arange(0))
+    return returns
+
+
+class GymPPO(StackedCohort):
+    """A pass is `updates` rollouts, each followed by an update, and then an evaluation."""
+
+    def __init__(self, members: Sequence[Params], data: Task, seed: int, device: str) -> None:
+        super().__init__(members, data, seed, device)
+        shared, count = self.params.shared, len(members)
+        policy = self.stack(lambda: ActorCritic(data, shared("hidden")))
+        standardized = data.observation_size if shared("normalize_observations") else 0
+        generators = self.generators("ppo")
+        self.agent = Agent(policy, self.params, generators, self.divergence, standardized)
+        rngs = [self._rng("train") for _ in members]
+        self.environments = GymEnvironments(data, shared("environments"), rngs)
+        self.returns = PerMember(np.zeros((count, shared("environments")), np.float32))
+        self.moments = Standardizer(count, 1)
+        self.steps = PerMember([0] * count)
+
+    def start(self) -> list[Metrics]:
+        return self.report(self._validate())
+
+    def step(self) -> list[Metrics]:
+        shared = self.params.shared
+        scaled = ScaledRewards(self)
+        for _ in range(shared("updates")):
+            self.agent.update(self.agent.collect(scaled, shared("rollout_steps")))
+            if self.divergence.is_total:
+                return self.report()
+        self.returns[:] = scaled.returns
+        self.steps[:] = [steps + self._steps_in(shared("updates")) for steps in self.steps]
+        return self.report(self._validate(), {"steps": self.steps}, self.agent.diagnostics())
+
+    def _steps_in(self, updates: int) -> int:
+        return int(updates * self.params.shared("rollout_steps") * self.environments.live.shape[1])
+
+    def _validate(self) -> dict[str, NDArray[np.float64]]:
+        episodes = self.params.shared("validation_episodes")
+        return self._evaluate("validation", range(len(self.members)), episodes)
+
+    def test(self, position: int) -> Metrics:
+        scores = self._evaluate("test", [position], self.members[position]["test_episodes"])
+        self.divergence.require_finite(position)
+        return {name: values.item() for name, values in scores.items()}
+
+    def _evaluate(
+        self, split: str, members: Sequence[int], episodes: int
+    ) -> dict[str, NDArray[np.float64]]:
+        seeds = self._rng(split).integers(2**31, size=episodes)
+        returns = episode_returns(self.data, self.agent.act, members, seeds)
+        return {"return": returns.mean(1), "worst_return": returns.min(1)}
+
+    def _rng(self, split: str) -> np.random.Generator:
+        return np.random.default_rng(deep.generator(self.seed, split).initial_seed())
+
+    def weights(self, position: int) -> State:
+        return self.agent.weights(position)
+
+    def load(self, states: Sequence[State]) -> None:
+        """Older checkpoints hold only the number of updates, from which the steps follow."""
+        super().load([{"steps": self._steps_in(s["agent"]["updates"]), **s} for s in states])
+
+    def close(self) -> None:
+        self.environments.close()
 
 
 class ScaledRewards:
     """Divides rewards by the deviation of the discounted return, so that values are near 1."""
 
-    def __init__(self, environments: GymEnvironments, gamma: float) -> None:
-        self.live = environments.live
-        self.returns = np.zeros(len(self.live), np.float32)
-        self.moments = Standardizer(1)
-        self._environments = environments
-        self._gamma = gamma
+    def __init__(self, cohort: GymPPO) -> None:
+        self.live = cohort.environments.live
+        self.returns = np.array(cohort.returns)
+        self._environments, self._moments = cohort.environments, cohort.moments
+        self._gamma = np.array(cohort.params.each("gamma"))[:, None]
+        self._wanted = self.live & np.array(cohort.params.each("normalize_rewards"))[:, None]
 
     def observe(self) -> NDArray[Any]:
         return self._environments.observe()
@@ -53,84 +145,7 @@ class ScaledRewards:
     def step(self, actions: NDArray[Any]) -> Outcome:
         outcome = self._environments.step(actions)
         returns = (self._gamma * self.returns + outcome.rewards).astype(np.float32)
-        self.moments.update(torch.from_numpy(returns)[:, None])
-        self.returns = returns * ~outcome.ended
-        scaled = outcome.rewards / self.moments.deviation().item()
-        return outcome._replace(rewards=scaled.clip(-10, 10))
-
-
-def episode_returns(
-    task: Task, act: Callable[[NDArray[Any]], NDArray[Any]], episodes: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
-    """The return of the first episode of each of `episodes` fresh environments.
-
-    The first to finish among restarting environments would be a sample of the short ones.
-    """
-    returns, running = np.zeros(episodes), np.ones(episodes, bool)
-    with closing(GymEnvironments(task, episodes, rng)) as environments:
-        while running.any():
-            outcome = environments.step(act(environments.observe()))
-            returns[running] += outcome.rewards[running]
-            running &= ~outcome.ended
-    return returns
-
-
-class GymPPO(Learner):
-    """A pass is `updates` rollouts, each followed by an update, and then an evaluation."""
-
-    def __init__(self, params: Params, data: Task, seed: int, device: str) -> None:
-        super().__init__(params, data, seed, device)
-        with deep.seeded(seed):
-            policy = ActorCritic(data, params["hidden"])
-        standardized = data.observation_size if params["normalize_observations"] else 0
-        self.agent = Agent(policy, params, seed, device, standardized)
-        self.environments = GymEnvironments(data, params["environments"], self._rng("train"))
-        self.scaled = ScaledRewards(self.environments, params["gamma"])
-        self.steps = 0
-
-    def start(self) -> Metrics:
-        return self._evaluate("validation")
-
-    def step(self) -> Metrics:
-        params = self.params
-        environments = self.scaled if params["normalize_rewards"] else self.environments
-        for _ in range(params["updates"]):
-            self.agent.update(self.agent.collect(environments, params["rollout_steps"]))
-        self.steps += self._steps_in(params["updates"])
-        return {**self._evaluate("validation"), "steps": self.steps, **self.agent.diagnostics()}
-
-    def _steps_in(self, updates: int) -> int:
-        return int(updates * self.params["rollout_steps"] * self.params["environments"])
-
-    def test(self) -> Metrics:
-        return self._evaluate("test")
-
-    def _evaluate(self, split: str) -> Metrics:
-        episodes = self.params[f"{split}_episodes"]
-        returns = episode_returns(self.data, self.agent.act, episodes, self._rng(split))
-        return {"return": float(returns.mean()), "worst_return": float(returns.min())}
-
-    def _rng(self, split: str) -> np.random.Generator:
-        return np.random.default_rng(deep.generator(self.seed, split).initial_seed())
-
-    def weights(self) -> State:
-        return self.agent.weights()
-
-    def state(self) -> State:
-        return {
-            "agent": self.agent.state(),
-            "environments": self.environments.state(),
-            "steps": self.steps,
-            "returns": self.scaled.returns.copy(),
-            **deep.snapshot({"moments": self.scaled.moments}),
-        }
-
-    def load(self, state: State) -> None:
-        self.agent.load(state["agent"])
-        self.environments.load(state["environments"])
-        self.steps = state.get("steps", self._steps_in(self.agent.updates))
-        self.scaled.returns = state["returns"]
-        deep.restore({"moments": self.scaled.moments}, state)
-
-    def close(self) -> None:
-        self.environments.close()
+        self._moments.update(torch.from_numpy(returns[..., None]), torch.from_numpy(self._wanted))
+        self.returns = returns * (self._wanted & ~outcome.ended)
+        scaled = (outcome.rewards / self._moments.deviation().numpy()).clip(-10, 10)
+        return outcome._replace(rewards=np.where(self._wanted, scaled, outcome.rewards))

@@ -7,13 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from trainables.ppo.distributions import Distribution
+from trainables.stacked import Tensors
+from trainables.stacked.layers import Linear
+from trainables.stacked.parts import Positions, index_of
 
 _SMALLEST_DEVIATION = 1e-5
 _LARGEST_STANDARD = 10.0
 
 
 class Policy(nn.Module):
-    """An actor and a critic."""
+    """An actor and a critic, written for any number of leading axes."""
+
+    takes_members = True
 
     def forward(self, observations: Tensor) -> tuple[Distribution, Tensor]:
         """The distribution of each observation's action, and its value."""
@@ -21,7 +26,7 @@ class Policy(nn.Module):
 
 
 def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
-    layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), activation())]
+    layers = [part for pair in pairwise(sizes) for part in (Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -34,38 +39,38 @@ def orthogonal(network: nn.Sequential, last_gain: float) -> nn.Sequential:
     return network
 
 
-class Standardizer(nn.Module):
-    """Standardises the first `size` columns by the mean and variance of all rows shown so far."""
+class Standardizer(Tensors):
+    """Standardises the first `size` columns by the mean and variance of a member's rows so far."""
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
+    def __init__(self, members: int, size: int, device: str = "cpu") -> None:
         self.size = size
-        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.count = torch.zeros(members, dtype=torch.int64, device=device)
+        self.mean = torch.zeros(members, size, device=device)
+        self.variance = torch.ones(members, size, device=device)
 
-    def update(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor, counted: Tensor | None = None) -> None:
+        """Take members × rows × columns. `counted` marks the rows to take, if not all of them."""
         if not self.size:
             return
-        rows = rows[:, : self.size]
-        share = len(rows) / self.count.add_(len(rows))
-        before = rows - self.mean
-        self.mean.add_(share * before.mean(0))
+        if counted is None:
+            counted = rows.new_ones(rows.shape[:2], dtype=torch.bool)
+        rows, added = rows[..., : self.size], counted.sum(1)
+        shares = (counted / self.count.add_(added).clamp(min=1)[:, None])[:, None]
         # Welford's update, for several rows at once.
-        self.variance.lerp_((before * (rows - self.mean)).mean(0), share)
+        before = rows - self.mean[:, None]
+        self.mean.add_(shares.bmm(before)[:, 0])
+        spread = shares.bmm(before.mul_(rows - self.mean[:, None]))[:, 0]
+        self.variance.mul_(1 - shares.sum(2)).add_(spread)
 
     def deviation(self) -> Tensor:
-        return self.variance.clamp(min=_SMALLEST_DEVIATION**2).sqrt()
+        return self.variance.clamp(min=_SMALLEST_DEVIATION**2).sqrt_()
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def __call__(self, rows: Tensor, positions: Positions = None) -> Tensor:
         if not self.size:
             return rows
-        standard = (rows[:, : self.size] - self.mean) / self.deviation()
-        standard = standard.clamp(-_LARGEST_STANDARD, _LARGEST_STANDARD)
-        if self.size == rows.shape[1]:
+        index = index_of(positions)
+        standard = rows[..., : self.size] - self.mean[index, None]
+        standard.div_(self.deviation()[index, None]).clamp_(-_LARGEST_STANDARD, _LARGEST_STANDARD)
+        if self.size == rows.shape[-1]:
             return standard
-        return torch.cat([standard, rows[:, self.size :]], dim=1)
+        return torch.cat([standard, rows[..., self.size :]], dim=-1)

@@ -10,8 +10,8 @@ def advantages(
     rewards: NDArray[np.float32],
     values: NDArray[np.float32],
     ended: NDArray[np.bool_],
-    gamma: float,
-    gae_lambda: float,
+    gamma: NDArray[np.float64] | float,
+    gae_lambda: NDArray[np.float64] | float,
 ) -> NDArray[np.float32]:
     """Aₜ = δₜ + γλAₜ₊₁ with δₜ = rₜ + γVₜ₊₁ − Vₜ, and nothing after an episode's end.
 
@@ -24,15 +24,18 @@ def advantages(
     return np.asarray(found, np.float32)
 
 
-def policy_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """−mean min(ρA, clamp(ρ, 1 − ε, 1 + ε)A)."""
-    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
+def policy_losses(ratios: Tensor, advantages: Tensor, clip: Tensor) -> Tensor:
+    """−min(ρA, clamp(ρ, 1 − ε, 1 + ε)A), which is the larger of −ρA and −A − ε|A|."""
+    return -(ratios * advantages).clamp(max=advantages.addcmul(clip, advantages.abs()))
 
 
-def value_loss(values: Tensor, before: Tensor, targets: Tensor, clip: float) -> Tensor:
-    """The squared error; with `clip`, no less than it would be had values moved only that far."""
+def value_losses(values: Tensor, before: Tensor, targets: Tensor, clip: Tensor | None) -> Tensor:
+    """The squared errors; with `clip`, no less than they would be had values moved only that far.
+
+    A clip of 0 is off.
+    """
     errors = (values - targets).square()
-    if clip:
-        held = before + (values - before).clamp(-clip, clip)
-        errors = torch.maximum(errors, (held - targets).square())
-    return errors.mean()
+    if clip is None:
+        return errors
+    held = before + (values - before).clamp(-clip, clip)
+    return torch.where(clip > 0, torch.maximum(errors, (held - targets).square()), errors)

@@ -1,5 +1,7 @@
 """The declaration of `ppo`."""
 
+from typing import Any
+
 from trainables.ppo.settings import ppo_parameters
 from trainables.presets import deep_spec
 from trainables.specs import DataSpec, Metric, Parameter, Preset
@@ -15,6 +17,14 @@ _DATA = DataSpec(
 )
 
 _PAPER = {"environments": 1, "rollout_steps": 2048, "updates": 5, "epochs": 10, "minibatches": 32}
+
+
+def _cohort_size(task: Any, device: str) -> int:
+    """Gymnasium steps its simulators one by one, so a larger cohort of them gains nothing."""
+    if not task.is_batched:
+        return 8
+    return 16 if device == "cpu" else 256
+
 
 SPECS = [
     deep_spec(
@@ -36,6 +46,11 @@ SPECS = [
             Metric("return", "maximize", "the mean return of deterministic actions"),
             Metric("worst_return", "maximize", "the lowest return among those episodes"),
         ),
+        shared=(
+            *("minibatches", "hidden", "environments", "rollout_steps", "updates"),
+            *("normalize_observations", "validation_episodes"),
+        ),
+        cohort_size=_cohort_size,
         passes=10,
         data=_DATA,
         inherited=("hidden", "environments", "normalize_observations"),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trainables.ppo.agent import Outcome
+from trainables.ppo.environments import Outcome
 from trainables.prompt_editing.prompts import Prompts
 
 STOP = 0
@@ -37,7 +37,6 @@ class Rules:
     templates: int
     word_sets: int
     steps: int
-    reward_scale: float = 1.0
     previews: bool = False
     """Also observe a one-exemplar prompt for each unused exemplar and each slot and template."""
 
@@ -69,7 +68,13 @@ class Rules:
 class Episodes:
     """All start from the first exemplars, template and label words. Labels decide rewards only."""
 
-    def __init__(self, prompts: Prompts, rules: Rules, queries: NDArray[np.int64]) -> None:
+    def __init__(
+        self,
+        prompts: Prompts,
+        rules: Rules,
+        queries: NDArray[np.int64],
+        reward_scales: NDArray[np.float64] | float = 1.0,
+    ) -> None:
         count = len(queries)
         self.live = np.ones(count, bool)
         self.order = np.tile(np.arange(rules.pool), (count, 1))
@@ -79,6 +84,7 @@ class Episodes:
         self._prompts = prompts
         self._rules = rules
         self._queries = queries
+        self._reward_scales = reward_scales
         self._edits = rules.edits()
         self._previous = np.full(count, STOP)
         self._time = 0
@@ -124,4 +130,4 @@ class Episodes:
         self.live = (actions != STOP) & (self._time < self._rules.steps)
         before = self.scores
         self._read()
-        return Outcome(self._rules.reward_scale * (self.scores - before), ~self.live)
+        return Outcome(self._reward_scales * (self.scores - before), ~self.live)

@@ -1,5 +1,6 @@
 """PPO learns to edit each query's prompt, after TEMPERA (Zhang et al., arXiv:2211.11890)."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,33 +9,34 @@ from numpy.typing import NDArray
 
 from trainables import deep
 from trainables.errors import Failed
-from trainables.learner import Learner, Metrics, Params, State
+from trainables.learner import Metrics, Params, State
 from trainables.ppo.agent import Agent
+from trainables.ppo.environments import ByMember
 from trainables.prompt_editing.environment import Episodes, Rules
 from trainables.prompt_editing.policies import HEADS, MlpEditor, Shape, TransformerEditor
 from trainables.prompt_editing.prompts import Prompts
 from trainables.prompt_editing.task import Task
+from trainables.stacked import StackedCohort
 
 _EVALUATED_TOGETHER = 256
 
 
-def rules_for(params: Params, task: Task) -> Rules:
-    slots, pool, available = params["exemplars"], params["pool_size"], len(task.rows["pool"])
+def rules_for(shared: Callable[[str], Any], task: Task) -> Rules:
+    slots, pool, available = shared("exemplars"), shared("pool_size"), len(task.rows["pool"])
     if not slots <= pool <= available:
         raise Failed(
             f"pool_size is {pool}, and must lie between exemplars, {slots}, "
             f"and data.pool, {available}."
         )
-    transformer = params["policy"] == "transformer"
-    if transformer and params["width"] % HEADS:
-        raise Failed(f"width is {params['width']}; the transformer needs a multiple of {HEADS}.")
+    transformer = shared("policy") == "transformer"
+    if transformer and shared("width") % HEADS:
+        raise Failed(f"width is {shared('width')}; the transformer needs a multiple of {HEADS}.")
     return Rules(
         slots=slots,
         pool=pool,
-        templates=min(params["template_count"], len(task.templates)),
-        word_sets=min(params["word_sets"], len(task.words)),
-        steps=params["edits"],
-        reward_scale=params["reward_scale"],
+        templates=min(shared("template_count"), len(task.templates)),
+        word_sets=min(shared("word_sets"), len(task.words)),
+        steps=shared("edits"),
         previews=transformer,
     )
 
@@ -47,62 +49,77 @@ def classification(guesses: NDArray[Any], labels: NDArray[Any], positive: int) -
     return {"accuracy": float((guesses == labels).mean()), "tp": tp, "fp": fp, "fn": fn, "f1": f1}
 
 
-class PromptEditing(Learner):
+class PromptEditing(StackedCohort):
     """A pass is `updates` updates on random training queries, then greedy edits on validation."""
 
-    def __init__(self, params: Params, data: Task, seed: int, device: str) -> None:
-        super().__init__(params, data, seed, device)
-        self.rules = rules = rules_for(params, data)
+    def __init__(self, members: Sequence[Params], data: Task, seed: int, device: str) -> None:
+        super().__init__(members, data, seed, device)
+        shared = self.params.shared
+        self.rules = rules = rules_for(shared, data)
         self.prompts = Prompts(data, device)
         probe = Episodes(self.prompts, rules, np.array(data.rows["train"][:1]))
         size = probe.vectors.shape[1]
         flags = probe.observe().shape[1] - rules.vectors * size
         shape = Shape(rules.vectors, size, flags, len(rules.edits().words))
-        editor = TransformerEditor if params["policy"] == "transformer" else MlpEditor
-        with deep.seeded(seed):
-            policy = editor(shape, params["width"], params["hidden"])
-        self.agent = Agent(policy, params, seed, device, standardized=rules.vectors * size)
+        editor = TransformerEditor if shared("policy") == "transformer" else MlpEditor
+        policy = self.stack(lambda: editor(shape, shared("width"), shared("hidden")))
+        generators = self.generators("ppo")
+        self.agent = Agent(policy, self.params, generators, self.divergence, rules.vectors * size)
 
-    def start(self) -> Metrics:
-        return self._evaluate("validation")
+    def start(self) -> list[Metrics]:
+        return self.report(self._evaluate("validation", range(len(self.members))))
 
-    def step(self) -> Metrics:
-        train, reached = self.data.rows["train"], []
-        for _ in range(self.params["updates"]):
-            generator = deep.generator(self.seed, f"queries {self.agent.updates}")
-            size = (self.params["episodes"],)
-            queries = torch.randint(train.start, train.stop, size, generator=generator).numpy()
-            episodes = Episodes(self.prompts, self.rules, queries)
-            self.agent.update(self.agent.collect(episodes, self.rules.steps))
-            reached.append(episodes.scores)
-        trained = {"train/score": float(np.mean(reached)), **self.agent.diagnostics()}
-        return {**self._evaluate("validation"), **trained}
+    def step(self) -> list[Metrics]:
+        count, reached = len(self.members), []
+        scales = np.repeat(self.params.each("reward_scale"), self.params.shared("episodes"))
+        for _ in range(self.params.shared("updates")):
+            queries = np.concatenate([self._queries(done) for done in self.agent.updates])
+            episodes = Episodes(self.prompts, self.rules, queries, scales)
+            self.agent.update(self.agent.collect(ByMember(episodes, count), self.rules.steps))
+            if self.divergence.is_total:
+                return self.report()
+            reached.append(episodes.scores.reshape(count, -1))
+        scores = self._evaluate("validation", range(count))
+        trained = {"train/score": np.hstack(reached).mean(1)}
+        return self.report(scores, trained, self.agent.diagnostics())
 
-    def test(self) -> Metrics:
-        return self._evaluate("test")
+    def _queries(self, update: int) -> NDArray[np.int64]:
+        train, size = self.data.rows["train"], (self.params.shared("episodes"),)
+        generator = deep.generator(self.seed, f"queries {update}")
+        return torch.randint(train.start, train.stop, size, generator=generator).numpy()
 
-    def _evaluate(self, split: str) -> Metrics:
+    def test(self, position: int) -> Metrics:
+        (scores,) = self._evaluate("test", [position])
+        self.divergence.require_finite(position)
+        return scores
+
+    def _evaluate(self, split: str, members: Sequence[int]) -> list[Metrics]:
         rows, batches = self.data.rows[split], []
         for start in range(0, len(rows), _EVALUATED_TOGETHER):
-            queries = np.array(rows[start : start + _EVALUATED_TOGETHER])
+            queries = np.tile(rows[start : start + _EVALUATED_TOGETHER], len(members))
             episodes = Episodes(self.prompts, self.rules, queries)
-            original = episodes.probabilities.argmax(1)
-            while episodes.live.any():
-                episodes.step(self.agent.act(episodes.observe()))
-            batches.append((original, episodes.probabilities.argmax(1), episodes.scores))
-        original, edited, scores = map(np.concatenate, zip(*batches, strict=True))
+            original, own = episodes.probabilities.argmax(1), ByMember(episodes, len(members))
+            while own.live.any():
+                own.step(self.agent.act(own.observe(), members))
+            edited = episodes.probabilities.argmax(1)
+            batches.append([*map(own.split, (original, edited, episodes.scores))])
         labels = self.data.labels[rows]
-        return {
-            "score": float(scores.mean()),
-            "original_accuracy": float((original == labels).mean()),
-            **classification(edited, labels, self.data.positive),
-        }
+        return [
+            {
+                "score": float(scores.mean()),
+                "original_accuracy": float((original == labels).mean()),
+                **classification(edited, labels, self.data.positive),
+            }
+            for original, edited, scores in zip(
+                *map(np.hstack, zip(*batches, strict=True)), strict=True
+            )
+        ]
 
-    def weights(self) -> State:
-        return self.agent.weights()
+    def weights(self, position: int) -> State:
+        return self.agent.weights(position)
 
-    def state(self) -> State:
-        return self.agent.state()
+    def state(self, position: int) -> dict[str, Any]:
+        return self.agent.state(position)
 
-    def load(self, state: State) -> None:
-        self.agent.load(state)
+    def load(self, states: Sequence[State]) -> None:
+        self.agent.load(states)

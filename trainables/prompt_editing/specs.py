@@ -96,6 +96,11 @@ SPECS = [
             Metric("fp", "minimize", "false positives"),
             Metric("fn", "minimize", "false negatives"),
         ),
+        shared=(
+            *("minibatches", "policy", "width", "hidden", "exemplars", "pool_size"),
+            *("template_count", "word_sets", "edits", "episodes", "updates"),
+        ),
+        cohort_size=lambda task, device: 16 if device == "cpu" else 64,
         passes=10,
         data=_DATA,
         inherited=(
@@ -108,6 +113,6 @@ SPECS = [
             "word_sets",
             "edits",
         ),
-        paper=Preset(_PAPER, passes=146),
+        paper=Preset(_PAPER, passes=146, stacks=False),
     )
 ]

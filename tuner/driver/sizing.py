@@ -19,6 +19,22 @@ _LARGEST_LEAD = 0.25
 _SMALLEST_TURN = 4
 
 
+def _forms_cohorts(cell: Sweep, largest: int | None) -> bool:
+    """Say whether trials that are given to a worker together are likely to advance together.
+
+    If they are not, one worker would hold a queue of long trials while the others stand idle.
+    """
+    if not largest:
+        return False
+    spec, domains = cell.specs[0], {d.name: d.domain for d in cell.space.dimensions}
+    presets = domains["preset"].grid() if spec.presets and "preset" in domains else ()
+    if not all(spec.presets[name].stacks for name in presets):
+        return False
+    shared = [domains[p.name] for p in spec.parameters or () if p.shared and p.name in domains]
+    shapes = math.prod(domain.count or math.inf for domain in shared)
+    return shapes <= max(1, largest / 2)
+
+
 class CellSizers:
     """Holds the number of workers, and sizes each cell's cohorts by its own learner and share."""
 
@@ -27,7 +43,7 @@ class CellSizers:
     ) -> None:
         self.workers, self.budget, self._sweep = workers, budget, sweep
         self._sizers = [
-            CohortSizer(cell, budget, workers, kernel)
+            CohortSizer(cell, budget, workers, kernel if _forms_cohorts(cell, kernel) else None)
             for cell, kernel in zip(sweep.cells, kernels, strict=True)
         ]
 

@@ -11,7 +11,7 @@ SPEC = trainables.spec("rl_de")
 
 
 def learner(data=None, **params):
-    return SPEC.build([{**TINY["rl_de"].params, **params}], SPEC.data.load(data), 0).learner
+    return SPEC.build([{**TINY["rl_de"].params, **params}], SPEC.data.load(data), 0)
 
 
 def test_features_follow_the_individuals_and_know_the_order_of_dimensions():
@@ -26,7 +26,7 @@ def test_features_follow_the_individuals_and_know_the_order_of_dimensions():
 
 
 def test_a_pass_reports_its_diagnostics():
-    reported = learner({"mix_dim": True}, lr=0.01, lr_critic=0.5).step()
+    reported = learner({"mix_dim": True}, lr=0.01, lr_critic=0.5).step()[0]
     for kind, operators in [("mutation/", 14), ("crossover/", 3)]:
         counts = [count for name, count in reported.items() if name.startswith(kind)]
         assert len(counts) == operators
@@ -44,15 +44,15 @@ def test_a_pass_reports_its_diagnostics():
 
 def test_the_scores_the_weights_and_the_test_are_those_of_the_best_pass():
     trained = learner(lr=0.05)
-    passes = [trained.step() for _ in range(6)]
+    passes = [trained.step()[0] for _ in range(6)]
     latest = [reported["latest_log_cost"] for reported in passes]
     assert [reported["log_cost"] for reported in passes] == np.minimum.accumulate(latest).tolist()
     assert min(latest) < latest[-1]
     fresh = learner()
-    fresh.agent.policy.load_state_dict(trained.weights()["policy"])
-    assert fresh.start()["log_cost"] == min(latest)
-    assert fresh.test() == trained.test()
-    assert trained.start()["log_cost"] == latest[-1]
+    fresh.agent.policy.load([trained.weights(0)["policy"]])
+    assert fresh.start()[0]["log_cost"] == min(latest)
+    assert fresh.test(0) == trained.test(0)
+    assert trained.start()[0]["log_cost"] == latest[-1]
 
 
 def test_a_budget_without_room_for_a_generation_is_explained():

@@ -12,7 +12,7 @@ BEST_1_BIN = [0, 0, 0.7, 0, 0, 0.9, 0]
 
 def populations(functions, budget, **options):
     problems = [Problem(function, 2, 1) for function in functions]
-    return Populations(problems, 5, 10, budget, np.random.default_rng(0), **options)
+    return Populations(problems, 5, 10, budget, [np.random.default_rng(0)], **options)
 
 
 def step(runs):

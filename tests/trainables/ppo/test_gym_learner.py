@@ -13,14 +13,14 @@ BRIEF = {"environments": 4, "rollout_steps": 25, "updates": 1, "epochs": 1, "min
 
 
 def learner(env, params, **options):
-    return SPEC.build([params], SPEC.data.load({"env": env, **options}), 0).learner
+    return SPEC.build([params], SPEC.data.load({"env": env, **options}), 0)
 
 
 def test_it_learns_to_balance_the_pole():
     ppo = learner("CartPole-v1", {"lr": 3e-3, "updates": 4, "rollout_steps": 32}, max_steps=100)
-    assert ppo.start()["return"] < 70
+    assert ppo.start()[0]["return"] < 70
     ppo.step()
-    assert ppo.step()["return"] > 90
+    assert ppo.step()[0]["return"] > 90
 
 
 def test_evaluation_gives_the_returns_of_plain_gymnasium_episodes():
@@ -32,16 +32,22 @@ def test_evaluation_gives_the_returns_of_plain_gymnasium_episodes():
             observation, reward, *ends, _ = env.step(int(observation[2] > 0))
             total, over = total + reward, any(ends)
         expected.append(total)
-    task, rng = SPEC.data.load(None), np.random.default_rng(0)
-    found = episode_returns(task, lambda seen: (seen[:, 2] > 0).astype(int), 10, rng)
+    task, seeds = SPEC.data.load(None), np.random.default_rng(0).integers(2**31, size=10)
+
+    def act(seen, playing):
+        """The member at position 3 always pushes left, and so stops playing first."""
+        return (seen[..., 2] > 0) * (np.array(playing)[:, None] != 3)
+
+    pushing_left, found = episode_returns(task, act, [3, 5], seeds)
     assert found.tolist() == expected
+    assert pushing_left.max() < 12
 
 
 def test_evaluation_is_deterministic_and_changes_nothing():
     ppo = learner("Pendulum-v1", {**BRIEF, "test_episodes": 10}, max_steps=5)
-    reported, before = ppo.step(), states.to_bytes(ppo.state())
-    assert ppo.start()["return"] == reported["return"] != ppo.test()["return"]
-    after = dict(states.named_arrays(ppo.state()))
+    reported, before = ppo.step()[0], states.to_bytes(ppo.state(0))
+    assert ppo.start()[0]["return"] == reported["return"] != ppo.test(0)["return"]
+    after = dict(states.named_arrays(ppo.state(0)))
     for name, array in states.named_arrays(states.from_bytes(before)):
         assert np.array_equal(array, after[name]), name
     assert after["agent.standardizer.count"] == 100
@@ -51,8 +57,8 @@ def test_evaluation_is_deterministic_and_changes_nothing():
 def test_episodes_of_different_ages_go_on_after_a_load(env):
     first, second = (learner(env, BRIEF, max_steps=30) for _ in range(2))
     first.step()
-    second.load(states.from_bytes(states.to_bytes(first.state())))
-    expected, found = first.step(), second.step()
+    second.load([states.from_bytes(states.to_bytes(first.state(0)))])
+    expected, found = first.step()[0], second.step()[0]
     assert np.array_equal(found.pop("train/values"), expected.pop("train/values"))
     assert found == expected
 

@@ -79,25 +79,25 @@ def test_labels_never_reach_the_observation(previews):
 def test_held_out_labels_change_the_scores_and_not_the_policy():
     task, spec = tiny_data(NAME), trainables.spec(NAME)
     true, false = (
-        spec.build([tiny(NAME).params], data, 0).learner
+        spec.build([tiny(NAME).params], data, 0)
         for data in (task, relabelled(task, "validation", "test"))
     )
-    assert true.step()["accuracy"] == 1 - false.step()["accuracy"]
-    assert true.test()["accuracy"] == 1 - false.test()["accuracy"]
-    for part, weights in true.weights().items():
-        assert all(weight.equal(false.weights()[part][name]) for name, weight in weights.items())
+    assert true.step()[0]["accuracy"] == 1 - false.step()[0]["accuracy"]
+    assert true.test(0)["accuracy"] == 1 - false.test(0)["accuracy"]
+    for part, weights in true.weights(0).items():
+        assert all(weight.equal(false.weights(0)[part][name]) for name, weight in weights.items())
 
 
 def test_training_finds_each_querys_best_prompt():
     params = {**tiny(NAME).params, "lr": 3e-3, "episodes": 64, "updates": 10, "edits": 2}
-    learner = build(NAME, params).learner
+    learner = build(NAME, params)
     queries = np.array(learner.data.rows["train"])
     _, every = learner.prompts.read(queries.repeat(3), np.c_[[0, 1, 2] * 2], np.zeros((6, 1), int))
     best = scores(every.reshape(2, 9, 2), learner.data.labels[queries, None]).max(1)
 
     def finds_them(seed):
-        learner = build(NAME, params, seed).learner
-        curve = [learner.step()["train/score"] for _ in range(4)]
+        learner = build(NAME, params, seed)
+        curve = [learner.step()[0]["train/score"] for _ in range(4)]
         assert curve[0] < 0.9 * best.mean()
         assert max(curve) <= best.max()  # Queries are drawn at random, so the mean is no bound.
         return max(curve) > 0.97 * best.mean()

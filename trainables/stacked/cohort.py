@@ -1,0 +1,98 @@
+"""The base class of a cohort whose members are trained as one stacked model."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from trainables import deep
+from trainables.errors import Diverged, Failed
+from trainables.learner import Cohort, Metrics, Params
+from trainables.stacked.generators import Generators
+from trainables.stacked.parts import Group, Hyperparameters, Part, Positions
+from trainables.stacked.stack import Stack
+
+
+class Divergence(Part):
+    """Notes which members' numbers have stopped being finite, and leaves the others alone."""
+
+    def __init__(self, count: int) -> None:
+        self.reasons: list[str | None] = [None] * count
+
+    @property
+    def is_total(self) -> bool:
+        return all(self.reasons)
+
+    def check(self, what: str, *tensors: Tensor, positions: Positions = None) -> None:
+        """Look at tensors whose first axis is the member. It waits for a GPU."""
+        # Zero times a number is NaN unless it is finite, and `isfinite` takes four passes.
+        rows = torch.cat([tensor.detach().reshape(len(tensor), -1) for tensor in tensors], 1)
+        for row, total in enumerate(rows.mul_(0).sum(1).tolist()):
+            at = row if positions is None else positions[row]
+            if math.isnan(total) and not self.reasons[at]:
+                self.reasons[at] = f"{what} became NaN or infinite"
+
+    def require_finite(self, position: int) -> None:
+        if reason := self.reasons[position]:
+            raise Diverged(reason)
+
+    def keep(self, positions: Sequence[int]) -> None:
+        self.reasons = [self.reasons[position] for position in positions]
+
+
+class StackedCohort(Group, Cohort):
+    """A cohort that drops, saves and loads single members through its attributes that are parts.
+
+    A subclass builds those parts in `__init__`, and trains them in `step`.
+    """
+
+    def __init__(self, members: Sequence[Params], data: Any, seed: int, device: str) -> None:
+        Cohort.__init__(self, members, data, seed, device)
+        self.params = Hyperparameters(members, device)
+        self.divergence = Divergence(len(members))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse a plain counter, which would silently start again whenever a member pauses."""
+        if isinstance(value, int | float) and getattr(self, name, value) != value:
+            raise Failed(
+                f"self.{name} changes during training, but no checkpoint would hold it. "
+                "Keep it in a trainables.stacked.PerMember."
+            )
+        super().__setattr__(name, value)
+
+    def stack(self, build: Callable[[], nn.Module]) -> Stack:
+        """A copy for each member of the model that `build` makes under the cohort's seed."""
+        with deep.seeded(self.seed):
+            return Stack(build(), len(self.members), self.device)
+
+    def generators(self, stream: str) -> Generators:
+        """A generator for each member, independent of those of other stream names."""
+        return Generators.seeded(self.seed, stream, len(self.members))
+
+    def report(self, *columns: Mapping[str, Any] | Sequence[Metrics]) -> list[Metrics]:
+        """Each member's metrics, or the reason why it has diverged.
+
+        An argument has a value for each member under each name, or else is a list of metrics.
+        """
+        rows: list[dict[str, Any]] = [{} for _ in self.members]
+        for given in columns:
+            for at, row in enumerate(rows):
+                if isinstance(given, Mapping):
+                    row |= {name: _plain(values[at]) for name, values in given.items()}
+                else:
+                    row |= given[at]
+        reasons = self.divergence.reasons
+        return [{"diverged": why} if why else row for row, why in zip(rows, reasons, strict=True)]
+
+    def keep(self, positions: Sequence[int]) -> None:
+        super().keep(positions)
+        self.members = self.params.members
+
+
+def _plain(value: Any) -> Any:
+    """A number as Python's own, and several as a NumPy array."""
+    if isinstance(value, Tensor):
+        value = value.detach().cpu().numpy()
+    return value.item() if getattr(value, "ndim", None) == 0 else value
