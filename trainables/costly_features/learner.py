@@ -1,14 +1,13 @@
 """Dueling double Q-learning with Retrace. A pass is `updates_per_pass` updates."""
 
-import copy
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
 from trainables import deep
 from trainables.costly_features.classifiers import hpc_answers
@@ -18,7 +17,9 @@ from trainables.costly_features.experience import Players, Pool
 from trainables.costly_features.retrace import retrace
 from trainables.costly_features.schedule import Schedule, exploration
 from trainables.forks import saved_params
-from trainables.learner import Learner, Metrics, Params, State
+from trainables.learner import Metrics, Params, State
+from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
+from trainables.stacked.layers import Linear
 
 _PRETRAINING_CHECK = 100
 
@@ -26,146 +27,183 @@ _PRETRAINING_CHECK = 100
 class DuelingNetwork(nn.Module):
     """Q = V + A − mean(A), over three ReLU layers."""
 
+    takes_members = True
+
     def __init__(self, inputs: int, width: int, actions: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(size, width) for size in (inputs, width, width))
-        self.value = nn.Linear(width, 1)
-        self.advantage = nn.Linear(width, actions)
+        self.layers = nn.ModuleList(Linear(size, width) for size in (inputs, width, width))
+        self.value = Linear(width, 1)
+        self.advantage = Linear(width, actions)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
             x = layer(x).relu_()
         advantage: Tensor = self.advantage(x)
         value: Tensor = self.value(x)
-        return advantage + (value - advantage.mean(1, keepdim=True))
+        return advantage + (value - advantage.mean(-1, keepdim=True))
 
 
-class CostlyFeatures(Learner):
-    def __init__(self, params: Params, data: Dataset, seed: int, device: str) -> None:
-        super().__init__(params, data, seed, device)
+class CostlyFeatures(StackedCohort):
+    def __init__(self, members: Sequence[Params], data: Dataset, seed: int, device: str) -> None:
+        super().__init__(members, data, seed, device)
+        shared, count = self.params.shared, len(members)
         splits = (data.train, data.validation, data.test)
-        answers = hpc_answers(data) if params["hpc"] else [None] * 3
+        answers = hpc_answers(data) if shared("hpc") else [None] * 3
         self.training, self.validation, self.testing = (
-            Environment(data, split, hpc, params["lambda"], device)
+            Environment(data, split, hpc, device)
             for split, hpc in zip(splits, answers, strict=True)
         )
-        with deep.seeded(seed):
-            network = DuelingNetwork(2 * len(data.costs), params["width"], self.training.actions)
-        self.online = network.to(device)
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
-        self.kept = copy.deepcopy(self.target)
-        self.optimizer = deep.adam(self.online, params["lr"])
-        self.players = Players(params["environments"], self.training).to(device)
-        self.pool = Pool(params["pool_episodes"], self.training).to(device)
-        self.schedule = Schedule(params["lr"])
-        self.kept_scores: dict[str, float] = {}
-
-    def start(self) -> Metrics:
-        scores = self.validation.evaluate(self.online)
-        return {**scores, "current_return": scores["return"]}
-
-    def step(self) -> Metrics:
-        params, schedule = self.params, self.schedule
-        # A generator for each pass leaves none to save, so a run can move between devices.
-        generator = deep.generator(self.seed, f"pass {schedule.passes}", self.device)
-        if schedule.passes == 0 and params["pretrain"]:
-            self._pretrain(generator)
-        while not self.pool.full:
-            self.players.step(self.online, 1.0, self.pool, generator)
-
-        self.optimizer.param_groups[0]["lr"] = schedule.lr
-        losses = []
-        for update in range(params["updates_per_pass"]):
-            epsilon, eta = exploration(
-                params, schedule.passes * params["updates_per_pass"] + update
-            )
-            losses.append(self._update(eta, generator))
-            self.players.step(self.online, epsilon, self.pool, generator)
-        loss = torch.stack(losses).mean()
-        deep.check_finite("the loss or the weights", loss, *self.online.parameters())
-
-        scores = self.validation.evaluate(self.online)
-        diagnostics = {f"current_{name}": scores[name] for name in ("return", "accuracy", "cost")}
-        diagnostics |= {"loss": loss.item(), "learning_rate": schedule.lr, "epsilon": epsilon}
-        if params["schedule"] == "plateau":
-            diagnostics["train_return"] = self.training.evaluate(self.online)["return"]
-        if schedule.record(params, scores["return"], diagnostics.get("train_return", 0.0)):
-            self.kept.load_state_dict(self.online.state_dict())
-            self.kept_scores = scores
-        return {**self.kept_scores, **diagnostics, "done": schedule.exhausted(params)}
-
-    def _update(self, eta: float, generator: torch.Generator) -> Tensor:
-        steps = self.pool.sample(self.params["batch_steps"], generator)
-        states = self.training.observe(steps.rows, steps.bought)
-        q = self.online(states)
-        targets = retrace(
-            steps,
-            rewards=self.training.rewards(steps.rows, steps.bought, steps.actions),
-            legal=self.training.legal(steps.rows, steps.bought),
-            online_q=q.detach(),
-            target_q=self.target(states),
-            eta=eta,
-            kappa=self.params["kappa"],
+        sizes = 2 * len(data.costs), shared("width"), self.training.actions
+        self.online, self.target, self.kept = (
+            self.stack(lambda: DuelingNetwork(*sizes)) for _ in range(3)
         )
-        loss = mse_loss(q.gather(1, steps.actions[:, None])[:, 0], targets)
-        deep.descend(self.optimizer, loss, self.params["max_norm"])
-        with torch.no_grad():
-            for slow, fast in zip(self.target.parameters(), self.online.parameters(), strict=True):
-                slow.lerp_(fast, self.params["rho"])
-        return loss.detach()
+        self.optimizer = Adam(self.online)
+        self.players = Players(count, shared("environments"), self.training)
+        self.pool = Pool(count, shared("pool_episodes"), self.training)
+        self.kept_scores = PerMember[dict[str, float]]({} for _ in members)
+        self._schedules = PerMember(Schedule(params["lr"]) for params in members)
 
-    def _pretrain(self, generator: torch.Generator) -> None:
-        """Fit the actions that end an episode, whose values are known, on random states."""
+    def start(self) -> list[Metrics]:
+        scores = [self._evaluate(self.validation, self.online, at) for at in self._everyone]
+        return self.report([{**own, "current_return": own["return"]} for own in scores])
+
+    def step(self) -> list[Metrics]:
+        schedules, updates = self._schedules, self.params.shared("updates_per_pass")
+        # Generators for each pass leave none to save.
+        generators = Generators(deep.generator(self.seed, f"pass {s.passes}") for s in schedules)
+        if self.params.shared("pretrain"):
+            self._pretrain([at for at in self._everyone if not schedules[at].passes], generators)
+        while filling := self.pool.not_full():
+            self.players.step(self.pool, generators, filling)
+
+        rates = self._tensor([schedule.lr for schedule in schedules])
+        # Members × updates × (ε, η)
+        randomness = [
+            [exploration(params, schedule.passes * updates + update) for update in range(updates)]
+            for params, schedule in zip(self.members, schedules, strict=True)
+        ]
+        losses = []
+        for now in self._tensor(randomness).unbind(1):
+            epsilon, eta = now.chunk(2, 1)
+            losses.append(self._update(rates, eta, generators))
+            self.players.step(self.pool, generators, self._everyone, self.online, epsilon)
+        loss = torch.stack(losses, 1).mean(1)
+        self.divergence.check("the loss or the weights", loss, self.online.weights)
+        diagnostics = {"loss": loss, "epsilon": [own[-1][0] for own in randomness]}
+        return self.report([self._judge(at) for at in self._everyone], diagnostics)
+
+    def _update(self, rates: Tensor, eta: Tensor, generators: Generators) -> Tensor:
         params, environment = self.params, self.training
-        size = params["pretrain_rows"]
-        draw: dict[str, Any] = {"generator": generator, "device": self.device}
-
-        def batch(shares: int) -> tuple[Tensor, Tensor]:
-            rows = torch.randint(environment.rows, (size,), **draw)
-            shown = (
-                torch.rand(size, environment.features, **draw) < torch.rand(shares, 1, **draw) ** 3
+        steps = self.pool.sample(params.shared("batch_steps"), generators)
+        states = environment.observe(steps.rows, steps.bought)
+        q = self.online(states)
+        with torch.no_grad():
+            prices = params["lambda"][:, None]
+            targets = retrace(
+                steps,
+                rewards=environment.rewards(steps.rows, steps.bought, steps.actions, prices),
+                legal=environment.legal(steps.rows, steps.bought),
+                online_q=q,
+                target_q=self.target(states),
+                eta=eta,
+                kappa=params["kappa"][:, None],
             )
-            bought = shown * environment.available[rows]
-            return environment.observe(rows, bought), environment.ending_rewards(rows, bought)
+        errors = q.gather(2, steps.actions[..., None])[..., 0] - targets
+        losses: Tensor = (errors.square() * steps.counted).sum(1) / steps.counted.sum(1)
+        self.optimizer.descend(losses, rates, max_norm=params["max_norm"])
+        with torch.no_grad():
+            self.target.weights.lerp_(self.online.weights, params["rho"][:, None])
+        return losses.detach()
 
-        def loss(states: Tensor, rewards: Tensor) -> Tensor:
-            return mse_loss(self.online(states)[:, : environment.endings], rewards)
+    def _judge(self, at: int) -> Metrics:
+        """Score a member's network, and let its schedule keep it, lower the rate or stop."""
+        params, schedule = self.members[at], self._schedules[at]
+        scores = self._evaluate(self.validation, self.online, at)
+        diagnostics = {f"current_{name}": scores[name] for name in ("return", "accuracy", "cost")}
+        diagnostics["learning_rate"] = schedule.lr
+        if params["schedule"] == "plateau":
+            diagnostics["train_return"] = self._evaluate(self.training, self.online, at)["return"]
+        if schedule.record(params, scores["return"], diagnostics.get("train_return", 0.0)):
+            self.kept.copy_from(self.online, [at])
+            self.kept_scores[at] = scores
+        return {**self.kept_scores[at], **diagnostics, "done": schedule.exhausted(params)}
 
-        optimizer = deep.adam(self.online, params["pretrain_lr"])
+    def _evaluate(
+        self, environment: Environment, networks: Stack[DuelingNetwork], at: int
+    ) -> dict[str, float]:
+        """Members go one by one here, since their episodes end at different times."""
+
+        def network(states: Tensor) -> Any:
+            q = networks(states[None], positions=[at])
+            self.divergence.check("the Q-values", q, positions=[at])
+            return q[0]
+
+        return environment.evaluate(network, self.members[at]["lambda"])
+
+    def _pretrain(self, members: list[int], generators: Generators) -> None:
+        """Fit the actions that end an episode, whose values are known, on random states."""
+        if not members:
+            return
+        params, environment, optimizer = self.params, self.training, Adam(self.online)
+        size = params.shared("pretrain_rows")
+
+        def batch(members: list[int], shares: int) -> tuple[Tensor, Tensor]:
+            draw = Generators(generators[at] for at in members).draw
+            rows = draw(torch.randint, environment.rows, (size,)).to(self.device)
+            shown = draw(torch.rand, size, environment.features) < draw(torch.rand, shares, 1) ** 3
+            bought = shown.to(self.device) * environment.available[rows]
+            rewards = environment.ending_rewards(rows, bought, params["lambda"][members, None])
+            return environment.observe(rows, bought), rewards
+
+        def losses(members: list[int], states: Tensor, rewards: Tensor) -> Tensor:
+            q: Tensor = self.online(states, positions=members)[..., : environment.endings]
+            return (q - rewards).square().mean((1, 2))
+
         # A share for each row, or the check might see almost no features and stop at once.
-        check, previous = batch(size), math.inf
-        for step in range(1, params["pretrain_steps"] + 1):
-            shares = size if params["pretrain_reveal"] == "row" else 1
-            deep.descend(optimizer, loss(*batch(shares)), params["max_norm"])
+        check, previous = batch(members, size), dict.fromkeys(members, math.inf)
+        shares = size if params.shared("pretrain_reveal") == "row" else 1
+        for step in range(1, params.shared("pretrain_steps") + 1):
+            going = list(previous)
+            optimizer.descend(
+                losses(going, *batch(going, shares)),
+                params["pretrain_lr"],
+                max_norm=params["max_norm"],
+                positions=going,
+            )
             if step % _PRETRAINING_CHECK == 0:
-                checked = loss(*check).item()
-                if not checked < previous:
+                checked = dict(zip(members, losses(members, *check).tolist(), strict=True))
+                previous = {at: checked[at] for at in going if checked[at] < previous[at]}
+                if not previous:
                     break
-                previous = checked
-        self.target.load_state_dict(self.online.state_dict())
+        self.target.copy_from(self.online, members)
 
-    def _parts(self) -> dict[str, Any]:
-        names = ("online", "target", "kept", "optimizer", "players", "pool")
-        return {name: getattr(self, name) for name in names}
+    @property
+    def _everyone(self) -> range:
+        return range(len(self.members))
 
-    def state(self) -> State:
-        progress = {"schedule": asdict(self.schedule), "kept_scores": self.kept_scores}
-        return {**deep.snapshot(self._parts()), **progress, "params": dict(self.params)}
+    def _tensor(self, numbers: Sequence[Any]) -> Tensor:
+        return torch.tensor(numbers, dtype=torch.float64).to(self.device, torch.float32)
 
-    def load(self, state: State) -> None:
-        deep.restore(self._parts(), state)
-        self.schedule = Schedule.restore(state["schedule"], self.params)
-        self.kept_scores = state["kept_scores"]
-        if self.kept_scores and saved_params(state, self.params)["lambda"] != self.params["lambda"]:
-            self.kept_scores = self.validation.evaluate(self.kept)
-            self.schedule.judge_afresh(self.kept_scores["return"])
+    def state(self, position: int) -> dict[str, Any]:
+        schedule, params = asdict(self._schedules[position]), dict(self.members[position])
+        return {**super().state(position), "schedule": schedule, "params": params}
 
-    def weights(self) -> State:
+    def load(self, states: Sequence[State]) -> None:
+        super().load(states)
+        for at, (state, params) in enumerate(zip(states, self.members, strict=True)):
+            self._schedules[at] = Schedule.restore(state["schedule"], params)
+            if self.kept_scores[at] and saved_params(state, params)["lambda"] != params["lambda"]:
+                self.kept_scores[at] = self._evaluate(self.validation, self.kept, at)
+                self._schedules[at].judge_afresh(self.kept_scores[at]["return"])
+
+    def weights(self, position: int) -> State:
         about = ("mean", "std", "costs", "feature_names", "class_names")
         return {
-            **deep.snapshot({"network": self.kept}),
+            "network": self.kept.state(position),
             **{name: np.array(getattr(self.data, name)) for name in about},
         }
 
-    def test(self) -> Metrics:
-        return self.testing.evaluate(self.kept)
+    def test(self, position: int) -> Metrics:
+        scores = self._evaluate(self.testing, self.kept, position)
+        self.divergence.require_finite(position)
+        return scores

@@ -111,6 +111,11 @@ SPECS = (
             Metric("hpc_share", "minimize", "the share of rows that it hands to the SVM"),
             Metric("current_return", "maximize", "the return of the network as it is now"),
         ),
+        shared=(
+            *("hpc", "width", "environments", "pool_episodes", "batch_steps", "updates_per_pass"),
+            *("pretrain", "pretrain_steps", "pretrain_rows", "pretrain_reveal"),
+        ),
+        cohort_size=lambda data, device: 8 if device == "cpu" else 64,
         passes=40,
         data=_DATA,
         inherited=(
@@ -124,7 +129,7 @@ SPECS = (
             "pretrain_lr",
             "pretrain_reveal",
         ),
-        paper=Preset(_PAPER, passes=1000),
+        paper=Preset(_PAPER, passes=1000, stacks=False),
         review=_review,
     ),
 )

@@ -21,7 +21,7 @@ from trainables.ppo.environments import Environments
 from trainables.ppo.networks import Standardizer
 from trainables.stacked import Adam, Generators, Group, Hyperparameters, PerMember, Stack
 from trainables.stacked.cohort import Divergence
-from trainables.stacked.parts import Positions, index_of
+from trainables.stacked.parts import Positions, index_of, padded_length
 
 # A ratio over a whole population's actions can overflow, and one this large teaches nothing more.
 _LARGEST_LOG_RATIO = 20.0
@@ -50,7 +50,7 @@ class Agent(Group):
 
     def __init__(
         self,
-        policy: Stack,
+        policy: Stack[Any],
         params: Hyperparameters,
         generators: Generators,
         divergence: Divergence,
@@ -248,12 +248,9 @@ class Agent(Group):
 
 
 def _padded(minibatches: Sequence[Tensor], limit: int) -> Tensor:
-    """The members' rows as a matrix, in which −1 fills a short minibatch.
-
-    Padding in whole vectors of a processor leaves the rounding of a member's sums as it is alone.
-    """
+    """The members' rows as a matrix of at most `limit` columns, with −1 as the padding."""
     rows = pad_sequence(list(minibatches), batch_first=True, padding_value=-1)
-    return pad(rows, (0, min(-rows.shape[1] % 16, limit - rows.shape[1])), value=-1)
+    return pad(rows, (0, min(padded_length(rows.shape[1]), limit) - rows.shape[1]), value=-1)
 
 
 def _playable(actions: Tensor) -> NDArray[Any]:

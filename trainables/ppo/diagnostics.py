@@ -14,7 +14,7 @@ from trainables.stacked import Part, Stack
 
 
 class Diagnostics(Part):
-    def __init__(self, policy: Stack, networks: Sequence[str]) -> None:
+    def __init__(self, policy: Stack[Any], networks: Sequence[str]) -> None:
         self._policy = policy
         self._networks = {name or "policy": policy.columns_of(name) for name in networks or [""]}
         # A parameter of the policy itself counts as a layer, as does each module without children.

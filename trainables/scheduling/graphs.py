@@ -1,5 +1,6 @@
 """Instances as graphs, and what a schedule costs. Nodes are the jobs, then the machines."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,14 @@ class Graphs:
         return len(self.nodes)
 
     def __getitem__(self, part: slice) -> "Graphs":
-        return Graphs(self.nodes[part], self.edges[part], self.adjacent[part], self.eligible[part])
+        return self.map(lambda tensor: tensor[part])
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Graphs":
+        return Graphs(*map(change, (self.nodes, self.edges, self.adjacent, self.eligible)))
+
+    def for_members(self, count: int) -> "Graphs":
+        """These graphs, once for each of `count` members, along a new first axis."""
+        return self.map(lambda tensor: tensor.expand(count, *tensor.shape))
 
 
 def as_graphs(

@@ -1,159 +1,181 @@
 """REINFORCE against a greedy baseline network. A pass is `instances_per_pass` instances."""
 
-import copy
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from trainables import deep
-from trainables.learner import Learner, Metrics, Params, State
+from trainables.errors import Failed
+from trainables.learner import Metrics, Params, State
 from trainables.scheduling.graphs import Graphs, as_graphs, makespan
-from trainables.scheduling.instances import Dataset, Instances, generate
+from trainables.scheduling.instances import Dataset, Floats, Instances, generate
 from trainables.scheduling.optimum import MOST_JOBS, optimum
 from trainables.scheduling.policy import Encoding, Policy
+from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
+from trainables.stacked.parts import Positions
 
-# Numbers in the edge embeddings of the instances that are decoded together without a gradient.
+# Numbers in a member's edge embeddings of the instances that it decodes together for a score.
 _BLOCK_NUMBERS = 2**18
 
 
-class Reinforce(Learner):
+class Reinforce(StackedCohort):
+    """All members see the same instances. Costs and losses are members × instances."""
+
     data: Dataset
 
-    def __init__(self, params: Params, data: Dataset, seed: int, device: str) -> None:
-        super().__init__(params, data, seed, device)
+    def __init__(self, members: Sequence[Params], data: Dataset, seed: int, device: str) -> None:
+        super().__init__(members, data, seed, device)
+        shared, count = self.params.shared, len(members)
+        shape = {name: shared(name) for name in ("encoder", "width", "layers", "heads")}
         with deep.seeded(seed):
-            self.policy = Policy(params).to(device)
-            copied = params["baseline_start"] == "copy"
-            self.baseline = (copy.deepcopy(self.policy) if copied else Policy(params)).to(device)
-        self.optimizer = deep.adam(self.policy, params["lr"])
-        batch_numbers = params["batch_size"] * sum(data.test.size) ** 2 * params["width"]
-        self.block = params["batch_size"] * max(1, _BLOCK_NUMBERS // batch_numbers)
-        self.passes = 0
-        self.baseline_costs = self._greedy_costs(self.baseline, data.validation)
+            policy = Policy(shape)
+            baseline = policy if shared("baseline_start") == "copy" else Policy(shape)
+        self.policy, self.baseline = Stack(policy, count, device), Stack(baseline, count, device)
+        self.optimizer = Adam(self.policy)
+        self.passes = PerMember([0] * count)
+        batch_numbers = shared("batch_size") * sum(data.test.size) ** 2 * shared("width")
+        self.block = shared("batch_size") * max(1, _BLOCK_NUMBERS // batch_numbers)
+        self._baseline_costs = PerMember(self._greedy_costs(self.baseline, data.validation))
 
-    def start(self) -> Metrics:
-        return self._scores(self._greedy_costs(self.policy, self.data.validation))
+    def start(self) -> list[Metrics]:
+        return self.report(self._scores(self._greedy_costs(self.policy, self.data.validation)))
 
-    def step(self) -> Metrics:
-        # A generator for each pass leaves none to save, so a run can move between devices.
-        generator = deep.generator(self.seed, f"pass {self.passes}", self.device)
+    def step(self) -> list[Metrics]:
+        # Generators for each pass leave none to save.
+        generators = self.generators(f"pass {self.passes[0]}")
         began = time.perf_counter()
-        sampled, greedy, train_loss = self._train(generator)
+        sampled, greedy, train_loss = self._train(generators)
         trained = time.perf_counter()
-        costs, loss = self._validate(generator)
-        self.passes += 1
+        costs, loss = self._validate(generators)
+        self.passes[:] = [done + 1 for done in self.passes]
 
-        to_beat = self.baseline_costs.mean().item()
-        replaced = costs.mean().item() + self.params["tol"] < to_beat
-        if replaced:
-            self.baseline.load_state_dict(self.policy.state_dict())
-            self.baseline_costs = costs
-        unit = self.data.unit
-        return {
-            **self._scores(costs),
-            "baseline_makespan": to_beat * unit,
-            "train_makespan": sampled * unit,
-            "train_baseline_makespan": greedy * unit,
-            "loss": loss,
-            "train_loss": train_loss,
-            "baseline_replaced": int(replaced),
-            "train_seconds": trained - began,
-            "validation_seconds": time.perf_counter() - trained,
-        }
+        to_beat = _means(torch.stack(self._baseline_costs))
+        replaced = _means(costs) + self.params.each("tol") < to_beat
+        self.baseline.copy_from(self.policy, np.flatnonzero(replaced).tolist())
+        for at in np.flatnonzero(replaced):
+            self._baseline_costs[at] = costs[at]
+        unit, count = self.data.unit, len(self.members)
+        return self.report(
+            self._scores(costs),
+            {
+                "baseline_makespan": to_beat * unit,
+                "train_makespan": sampled * unit,
+                "train_baseline_makespan": greedy * unit,
+                "loss": loss,
+                "train_loss": train_loss,
+                "baseline_replaced": replaced.astype(int),
+                "train_seconds": [(trained - began) / count] * count,
+                "validation_seconds": [(time.perf_counter() - trained) / count] * count,
+            },
+        )
 
-    def _train(self, generator: torch.Generator) -> list[float]:
+    def _train(self, generators: Generators) -> Floats:
         """The mean makespans of the policy and of the baseline, and the mean loss."""
-        self.policy.train()
-        size, records = self.params["batch_size"], []
+        self.policy.model.train()
+        params, size, records = self.params, self.params.shared("batch_size"), []
         for block in self._training_blocks():
             # The baseline is frozen for the pass, so it can decode many batches at once.
             to_beat = _greedy(self.baseline, block)
             for at in range(0, len(block), size):
-                graphs, baseline = block[at : at + size], to_beat[at : at + size]
-                costs, losses = self._sample(
-                    graphs, self.policy.encode(graphs), baseline, generator
-                )
-                deep.descend(self.optimizer, losses.mean(), self.params["max_norm"])
-                records.append(torch.stack([costs, baseline, losses.detach()]))
-        means = torch.cat(records, 1).mean(1)
-        deep.check_finite("the loss or the weights", means, *self.policy.state_dict().values())
-        return means.tolist()
+                baseline = to_beat[:, at : at + size]
+                graphs, encoding = _encode(self.policy, block[at : at + size])
+                costs, losses = self._sample(graphs, encoding, baseline, generators)
+                self.optimizer.descend(losses.mean(1), params["lr"], max_norm=params["max_norm"])
+                records.append(torch.stack([costs, baseline, losses.detach()], 1))
+        seen = torch.cat(records, 2)
+        self.divergence.check(
+            "the loss or the weights", seen, self.policy.weights, *self.policy.buffers.values()
+        )
+        return _means(seen).T
 
     @torch.no_grad()
-    def _validate(self, generator: torch.Generator) -> tuple[Tensor, float]:
+    def _validate(self, generators: Generators) -> tuple[Tensor, Floats]:
         """The policy's greedy makespans, and its loss on sampled schedules."""
-        self.policy.eval()
+        self.policy.model.eval()
         costs, losses = [], []
-        to_beat = torch.split(self.baseline_costs, self.block)
-        for graphs, baseline in zip(self._blocks(self.data.validation), to_beat, strict=True):
-            encoding = self.policy.encode(graphs)
-            costs.append(makespan(graphs, self.policy.decode(graphs, encoding).schedules))
-            losses.append(self._sample(graphs, encoding, baseline, generator)[1])
-        loss = torch.cat(losses).mean()
-        deep.check_finite("the policy's probabilities", loss)
-        return torch.cat(costs), loss.item()
+        to_beat = torch.split(torch.stack(self._baseline_costs), self.block, 1)
+        for block, baseline in zip(self._blocks(self.data.validation), to_beat, strict=True):
+            graphs, encoding = _encode(self.policy, block)
+            schedules = self.policy.model.decode(graphs, encoding).schedules
+            costs.append(makespan(graphs, schedules).view_as(baseline))
+            losses.append(self._sample(graphs, encoding, baseline, generators)[1])
+        self.divergence.check("the policy's probabilities", *losses)
+        return torch.cat(costs, 1), _means(torch.cat(losses, 1))
 
     def _sample(
-        self, graphs: Graphs, encoding: Encoding, baseline: Tensor, generator: torch.Generator
+        self, graphs: Graphs, encoding: Encoding, baseline: Tensor, generators: Generators
     ) -> tuple[Tensor, Tensor]:
         """For each instance, a sampled makespan C and the loss (C − C_baseline) Σₜ log π(aₜ)."""
-        rollout = self.policy.decode(graphs, encoding, generator)
-        costs = makespan(graphs, rollout.schedules)
-        return costs, (costs - baseline) * self.policy.log_probability(encoding, rollout)
+        decoder = self.policy.model
+        rollout = decoder.decode(graphs, encoding, generators)
+        costs = makespan(graphs, rollout.schedules).view_as(baseline)
+        return costs, (costs - baseline) * decoder.log_probability(encoding, rollout).view_as(costs)
 
     def _training_blocks(self) -> Iterator[Graphs]:
-        params, given = self.params, self.data.train
-        turn = self.passes if params["fresh_instances"] else 0
+        shared, given = self.params.shared, self.data.train
+        turn = self.passes[0] if shared("fresh_instances") else 0
         # The 1 keeps this stream apart from the data's, whose seed may be the same number.
         rng = np.random.default_rng([self.seed % 2**64, turn, 1])
-        for at in range(0, params["instances_per_pass"], self.block):
-            count = min(self.block, params["instances_per_pass"] - at)
+        for at in range(0, shared("instances_per_pass"), self.block):
+            count = min(self.block, shared("instances_per_pass") - at)
             if given is None:
                 instances = generate(count, *self.data.test.size, rng)
             else:
                 instances = given[rng.integers(len(given), size=count)]
-            yield as_graphs(instances, self.data.unit, params["encoder"], rng, self.device)
+            yield as_graphs(instances, self.data.unit, shared("encoder"), rng, self.device)
 
     def _blocks(self, instances: Instances) -> Iterator[Graphs]:
-        rng = np.random.default_rng(0)
+        rng, encoder = np.random.default_rng(0), self.params.shared("encoder")
         for at in range(0, len(instances), self.block):
             block = instances[at : at + self.block]
-            yield as_graphs(block, self.data.unit, self.params["encoder"], rng, self.device)
+            yield as_graphs(block, self.data.unit, encoder, rng, self.device)
 
-    def _greedy_costs(self, network: Policy, instances: Instances) -> Tensor:
-        return torch.cat([_greedy(network, graphs) for graphs in self._blocks(instances)])
+    def _greedy_costs(
+        self, networks: Stack[Policy], instances: Instances, positions: Positions = None
+    ) -> Tensor:
+        blocks = self._blocks(instances)
+        return torch.cat([_greedy(networks, graphs, positions) for graphs in blocks], 1)
 
-    def _scores(self, costs: Tensor) -> dict[str, float]:
-        mean = costs.mean().item() * self.data.unit
-        return {"makespan": mean, "return": -mean}
+    def _scores(self, costs: Tensor) -> dict[str, Floats]:
+        means = _means(costs) * self.data.unit
+        return {"makespan": means, "return": -means}
 
-    def _parts(self) -> dict[str, Any]:
-        return {"policy": self.policy, "baseline": self.baseline, "optimizer": self.optimizer}
+    def load(self, states: Sequence[State]) -> None:
+        super().load(states)
+        if len(set(self.passes)) > 1:
+            raise Failed("The members of a cohort must have been saved after the same pass.")
+        self._baseline_costs[:] = self._greedy_costs(self.baseline, self.data.validation)
 
-    def state(self) -> State:
-        return {**deep.snapshot(self._parts()), "passes": self.passes}
+    def weights(self, position: int) -> State:
+        return {"policy": self.policy.state(position), "unit": self.data.unit}
 
-    def load(self, state: State) -> None:
-        deep.restore(self._parts(), state)
-        self.passes = state["passes"]
-        self.baseline_costs = self._greedy_costs(self.baseline, self.data.validation)
-
-    def weights(self) -> State:
-        return {**deep.snapshot({"policy": self.policy}), "unit": self.data.unit}
-
-    def test(self) -> Metrics:
-        scores = self._scores(self._greedy_costs(self.policy, self.data.test))
+    def test(self, position: int) -> Metrics:
+        costs = self._greedy_costs(self.policy, self.data.test, [position])
+        scores = {name: values.item() for name, values in self._scores(costs).items()}
         if self.data.test.size[0] <= MOST_JOBS:
             best = float(optimum(self.data.test).mean())
             scores |= {"optimum": best, "gap": scores["makespan"] / best - 1 if best else 0.0}
         return scores
 
 
+def _encode(
+    networks: Stack[Policy], graphs: Graphs, positions: Positions = None
+) -> tuple[Graphs, Encoding]:
+    """The graphs, repeated for one member after another, and what each member makes of them."""
+    each = graphs.for_members(len(positions or networks))
+    return each.map(lambda tensor: tensor.flatten(0, 1)), networks(each, positions=positions)
+
+
 @torch.no_grad()
-def _greedy(network: Policy, graphs: Graphs) -> Tensor:
-    network.eval()
-    return makespan(graphs, network.decode(graphs, network.encode(graphs)).schedules)
+def _greedy(networks: Stack[Policy], graphs: Graphs, positions: Positions = None) -> Tensor:
+    networks.model.eval()
+    repeated, encoding = _encode(networks, graphs, positions)
+    schedules = networks.model.decode(repeated, encoding).schedules
+    return makespan(repeated, schedules).view(-1, len(graphs))
+
+
+def _means(numbers: Tensor) -> Floats:
+    return numbers.mean(-1).double().cpu().numpy()

@@ -1,7 +1,8 @@
 """A gated graph encoder and an attention decoder.
 
 In the decoder the instances are the last axis. The other axes are short, and a CPU attends over
-them five to ten times faster this way than with batched matrix products.
+them five to ten times faster this way than with batched matrix products. It has no weights, so it
+takes the instances of all members of a cohort as one batch.
 """
 
 import math
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 
 from trainables.learner import Params
 from trainables.scheduling.graphs import FEATURES, Graphs
+from trainables.stacked import Generators
+from trainables.stacked.layers import BatchNorm, Linear
 
 _LOGIT_LIMIT = 10.0
 
@@ -19,19 +22,19 @@ _LOGIT_LIMIT = 10.0
 class _GatedConvolution(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.a = nn.Linear(width, width)
-        self.bcuw = nn.Linear(width, 4 * width)
-        self.edge_norm = nn.BatchNorm1d(width)
-        self.node_norm = nn.BatchNorm1d(width)
+        self.a = Linear(width, width)
+        self.bcuw = Linear(width, 4 * width)
+        self.edge_norm = BatchNorm(width)
+        self.node_norm = BatchNorm(width)
 
     def forward(self, h: Tensor, e: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
         b, c, u, w = self.bcuw(h).chunk(4, -1)
         # eᵢⱼ ← eᵢⱼ + ReLU(BN(A eᵢⱼ + B hⱼ + C hᵢ))
-        mixed = (b[:, None] + c[:, :, None]).add_(self.a(e))
-        e = e + self.edge_norm(mixed.flatten(0, 2)).relu_().view_as(e)
+        mixed = (b.unsqueeze(-3) + c.unsqueeze(-2)).add_(self.a(e))
+        e = e + self.edge_norm(mixed).relu()
         # hᵢ ← hᵢ + ReLU(BN(U hᵢ + mean over neighbours j of σ(eᵢⱼ) ⊙ W hⱼ))
-        heard = u + (e.sigmoid() * w[:, None] * shares).sum(2)
-        return h + self.node_norm(heard.flatten(0, 1)).relu_().view_as(h), e
+        heard = u + (e.sigmoid() * w.unsqueeze(-3) * shares).sum(-2)
+        return h + self.node_norm(heard).relu(), e
 
 
 class Encoding(NamedTuple):
@@ -54,6 +57,8 @@ class Rollout(NamedTuple):
 
 
 class Policy(nn.Module):
+    takes_members = True
+
     def __init__(self, params: Params) -> None:
         super().__init__()
         width, self.heads = params["width"], params["heads"]
@@ -61,43 +66,50 @@ class Policy(nn.Module):
         inner = math.ceil(width / self.heads) * self.heads
         self.machine_aware = params["encoder"] == "machine_aware"
         node_features, edge_features = FEATURES[params["encoder"]]
-        self.node_input = nn.Linear(node_features, width)
-        self.edge_input = nn.Linear(edge_features, width)
+        self.node_input = Linear(node_features, width)
+        self.edge_input = Linear(edge_features, width)
         self.layers = nn.ModuleList(_GatedConvolution(width) for _ in range(params["layers"]))
         self.start = nn.Parameter(torch.empty(2, width).uniform_(-1, 1))
-        self.graph_query = nn.Linear(width, inner, bias=False)
-        self.context_query = nn.Linear(2 * width, inner, bias=False)
-        self.glimpse = nn.Linear(width, 2 * inner, bias=False)
-        self.output = nn.Linear(inner, width, bias=False)
-        self.pointer = nn.Linear(width, width, bias=False)
+        self.graph_query = Linear(width, inner, bias=False)
+        self.context_query = Linear(2 * width, inner, bias=False)
+        self.glimpse = Linear(width, 2 * inner, bias=False)
+        self.output = Linear(inner, width, bias=False)
+        self.pointer = Linear(width, width, bias=False)
 
-    def encode(self, graphs: Graphs) -> Encoding:
+    def forward(self, graphs: Graphs) -> Encoding:
+        """Encode the graphs. If they have a member axis, it is merged with the instances."""
         h, e = self.node_input(graphs.nodes), self.edge_input(graphs.edges)
-        shares = (graphs.adjacent / graphs.adjacent.sum(2, keepdim=True))[..., None]
+        shares = (graphs.adjacent / graphs.adjacent.sum(-1, keepdim=True))[..., None]
         for layer in self.layers:
             h, e = layer(h, e, shares)
+        starts, weights = self.start.unbind(-2), self.context_query.weight.chunk(2, -1)
         anchors, lasts = (
-            torch.cat([h, start.expand(len(h), 1, -1)], 1) @ weight.T
-            for start, weight in zip(self.start, self.context_query.weight.chunk(2, 1), strict=True)
+            _times(
+                torch.cat([h, start[..., None, None, :].expand_as(h[..., :1, :])], -2), weight.mT
+            )
+            for start, weight in zip(starts, weights, strict=True)
         )
-        anchors = anchors + self.graph_query(h.mean(1, keepdim=True))
+        anchors = anchors + self.graph_query(h.mean(-2, keepdim=True))
         keys, values = self.glimpse(h).chunk(2, -1)
         keys = keys / math.sqrt(keys.shape[-1] / self.heads)
         # (W g)·k = g·(Wᵀ k): the output projection is applied to the keys once, not at every step.
-        pointers = self.pointer(h) @ self.output.weight / math.sqrt(h.shape[-1])
-        return Encoding(anchors, lasts, *map(self._by_head, (keys, values, pointers)))
+        pointers = _times(self.pointer(h), self.output.weight) / math.sqrt(h.shape[-1])
+        anchors, lasts, *attended = (
+            x.flatten(0, -3) for x in (anchors, lasts, keys, values, pointers)
+        )
+        return Encoding(anchors, lasts, *map(self._by_head, attended))
 
     def decode(
-        self, graphs: Graphs, encoding: Encoding, generator: torch.Generator | None = None
+        self, graphs: Graphs, encoding: Encoding, generators: Generators | None = None
     ) -> Rollout:
-        """Schedules sampled with `generator`, or greedy ones without. They are always feasible."""
-        chosen, masks = self._choose(graphs, encoding, generator)
+        """Schedules sampled with `generators`, or greedy ones without. They are always feasible."""
+        chosen, masks = self._choose(graphs, encoding, generators)
         # Stacked outside inference mode, so that autograd can use them.
         return Rollout(torch.stack(chosen, 1), torch.stack(masks))
 
     @torch.inference_mode()
     def _choose(
-        self, graphs: Graphs, encoding: Encoding, generator: torch.Generator | None
+        self, graphs: Graphs, encoding: Encoding, generators: Generators | None
     ) -> tuple[list[Tensor], list[Tensor]]:
         (count, nodes, _), device = graphs.nodes.shape, graphs.nodes.device
         jobs = graphs.eligible.shape[1]
@@ -108,9 +120,10 @@ class Policy(nn.Module):
         chosen, masks = [], []
         for step in range(nodes):
             logits = self._logits(encoding, anchor, node, mask[None])[0].nan_to_num()
-            if generator is not None:
+            if generators is not None:
                 # The largest logit after adding Gumbel noise is a sample from the softmax.
-                uniform = torch.rand(nodes, count, generator=generator, device=device)
+                uniform = generators.draw(torch.rand, nodes, count // len(generators))
+                uniform = uniform.transpose(0, 1).flatten(1).to(device)
                 logits -= uniform.clamp_(min=1e-20).log_().neg_().log_()
             node = logits.masked_fill_(~mask, -math.inf).max(0).indices[:, None]
             machine = torch.where(node >= jobs, node, machine)
@@ -148,6 +161,11 @@ class Policy(nn.Module):
     def _by_head(self, x: Tensor) -> Tensor:
         """Instances × n × features, as n × heads × features of a head × instances."""
         return x.flatten(1).T.contiguous().view(x.shape[1], self.heads, -1, len(x))
+
+
+def _times(x: Tensor, matrix: Tensor) -> Tensor:
+    """Each member's instances × nodes × features, times its matrix."""
+    return (x.flatten(-3, -2) @ matrix).view(*x.shape[:-1], -1)
 
 
 def _rows(table: Tensor, chosen: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The settings, metrics and data of `reinforce`."""
 
+from typing import Any
+
 from trainables.presets import deep_spec
 from trainables.specs import DataSpec, Metric, Parameter, Preset
 
@@ -60,6 +62,13 @@ _DATA = DataSpec(
     ),
 )
 
+
+def _cohort_size(data: Any, device: str) -> int:
+    """The work and the memory grow with the square of the nodes, so large graphs go alone."""
+    edges: int = sum(data.test.size) ** 2
+    return max(1, min(64, (400 if device == "cpu" else 6400) // edges))
+
+
 SPECS = (
     deep_spec(
         name="reinforce",
@@ -73,9 +82,14 @@ SPECS = (
             Metric("train_makespan", "minimize", "the policy's sampled makespan in training"),
             Metric("train_baseline_makespan", "minimize", "the baseline network's in training"),
         ),
+        shared=(
+            *("encoder", "width", "layers", "heads", "baseline_start"),
+            *("batch_size", "instances_per_pass", "fresh_instances"),
+        ),
+        cohort_size=_cohort_size,
         passes=25,
         data=_DATA,
         inherited=("encoder", "width", "layers", "heads", "baseline_start"),
-        paper=Preset(_PAPER, passes=500),
+        paper=Preset(_PAPER, passes=500, stacks=False),
     ),
 )

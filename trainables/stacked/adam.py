@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ _BETAS = (0.9, 0.999)
 class Adam(Part):
     """It holds no hyperparameter. Each step is given them, so a loaded state cannot bring any."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack[Any]) -> None:
         self._stack = stack
         self._steps = stack.weights.new_zeros(len(stack), 1, dtype=torch.int64)
         self._means = torch.zeros_like(stack.weights)

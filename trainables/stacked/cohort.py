@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainables import deep
 from trainables.errors import Diverged, Failed
 from trainables.learner import Cohort, Metrics, Params
 from trainables.stacked.generators import Generators
 from trainables.stacked.parts import Group, Hyperparameters, Part, Positions
-from trainables.stacked.stack import Stack
+from trainables.stacked.stack import Model, Stack
 
 
 class Divergence(Part):
@@ -62,7 +62,7 @@ class StackedCohort(Group, Cohort):
             )
         super().__setattr__(name, value)
 
-    def stack(self, build: Callable[[], nn.Module]) -> Stack:
+    def stack(self, build: Callable[[], Model]) -> Stack[Model]:
         """A copy for each member of the model that `build` makes under the cohort's seed."""
         with deep.seeded(self.seed):
             return Stack(build(), len(self.members), self.device)

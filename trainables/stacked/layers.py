@@ -1,6 +1,6 @@
 """Layers that take a member axis first when a `Stack` gives their weights one.
 
-Outside a stack, they are PyTorch's layers of the same names.
+Outside a stack, they behave as the PyTorch layers that they derive from.
 """
 
 from typing import Any
@@ -64,6 +64,27 @@ class LayerNorm(nn.LayerNorm):
         standard = nn.functional.layer_norm(input, self.normalized_shape, eps=self.eps)
         weight, bias = along_members(self.weight, input), along_members(self.bias, input)
         return torch.addcmul(bias, standard, weight)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """It normalises the last axis, over all axes between the member and that one."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.weight.dim() == 1:
+            return super().forward(input.flatten(0, -2)).view_as(input)
+        means, variances, batches = self.running_mean, self.running_var, self.num_batches_tracked
+        assert means is not None and variances is not None and batches is not None
+        if not self.training:
+            scale = self.weight * (variances + self.eps).rsqrt()
+            shift = self.bias - means * scale
+            return torch.addcmul(along_members(shift, input), input, along_members(scale, input))
+        batches.add_(1)
+        # A call for each member is faster than moving the members into the axis of the channels.
+        members = zip(input.flatten(1, -2), means, variances, self.weight, self.bias, strict=True)
+        options = True, self.momentum or 0.0, self.eps
+        return torch.stack([nn.functional.batch_norm(*own, *options) for own in members]).view_as(
+            input
+        )
 
 
 class Tanh(nn.Module):

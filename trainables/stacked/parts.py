@@ -26,6 +26,14 @@ def index_of(positions: Positions) -> slice | list[int]:
     return slice(first, last + 1) if last - first + 1 == len(positions) else [*map(int, positions)]
 
 
+def padded_length(rows: int) -> int:
+    """The length to pad members' rows to, if they have different numbers of them.
+
+    Padding in whole vectors of a processor leaves a member's sums rounded as they are alone.
+    """
+    return rows + -rows % 16
+
+
 def saved_copy(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", copy=True)
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +13,19 @@ from trainables.forks import misfit
 from trainables.learner import State
 from trainables.stacked.parts import Part, Positions, index_of, load_into, saved_copy
 
+Model = TypeVar("Model", bound=nn.Module)
 
-class Stack(Part):
+
+class Stack(Part, Generic[Model]):
     """`count` copies of `model` that run in one call. Inputs and outputs gain a member axis first.
 
     Any model runs through `torch.func.vmap`. One whose `takes_members` is true handles the member
     axis by itself, as the classes in `layers` do, which costs less for each call.
     """
 
-    def __init__(self, model: nn.Module, count: int, device: str = "cpu") -> None:
+    def __init__(self, model: Model, count: int, device: str = "cpu") -> None:
         self.model = model = copy.deepcopy(model).to(device)
+        """What each call runs, with the members' weights in place of its own."""
         trained = {name: p.detach() for name, p in model.named_parameters() if p.requires_grad}
         self._shapes = {name: weight.shape for name, weight in trained.items()}
         self._sizes = [weight.numel() for weight in trained.values()]
@@ -80,7 +83,7 @@ class Stack(Part):
         return slice(own[0].start, own[-1].stop)
 
     @torch.no_grad()
-    def copy_from(self, other: "Stack", positions: Positions = None) -> None:
+    def copy_from(self, other: "Stack[Model]", positions: Positions = None) -> None:
         """Give these members the weights and buffers that they have in `other`."""
         if positions is None or len(positions):
             index = index_of(positions)

@@ -19,10 +19,10 @@ def split():
     return Split(features, rng.integers(CLASSES, size=12), rng.integers(CLASSES, size=12))
 
 
-def environment(price=PRICE):
+def environment():
     rows = split()
     data = Dataset(rows, rows, rows, COSTS, list("abcdef"), ["no", "yes"], 0 * COSTS, COSTS**0)
-    return Environment(data, rows, rows.hpc, price, "cpu")
+    return Environment(data, rows, rows.hpc, "cpu")
 
 
 def for_sale(row, bought):

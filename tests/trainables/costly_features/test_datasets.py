@@ -87,7 +87,7 @@ def test_the_originals_frames_are_read_with_their_own_split_and_answers(original
     assert data.validation.features.tolist() == [[-1.5, 0], [-0.5, 0]]
     assert (list(data.test.labels), list(data.test.hpc)) == ([0, 1, 0], [0, 0, 1])
     assert list(data.costs) == [0.2, 0.8]
-    learner = SPEC.build([{**tiny(SPEC.name).params, "hpc": True}], data, 0).learner
+    learner = SPEC.build([{**tiny(SPEC.name).params, "hpc": True}], data, 0)
     assert learner.training.right[:, -1].tolist() == [1, 1, 0, 1]
 
 

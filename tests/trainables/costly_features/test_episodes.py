@@ -7,9 +7,10 @@ import torch
 from tests.trainables.costly_features import problems
 from tests.trainables.costly_features.problems import FIRST_FEATURE, legal_actions, reward, state
 from trainables import deep
-from trainables.costly_features.experience import Players, Pool
+from trainables.costly_features.experience import Players, Pool, Steps
 from trainables.costly_features.learner import DuelingNetwork
 from trainables.costly_features.retrace import retrace
+from trainables.stacked import Generators
 
 EPSILON = 0.4
 
@@ -32,12 +33,18 @@ def policy(net, row, bought, randomness):
     return {a: randomness / len(legal) + (1 - randomness) * (a == best) for a in legal}
 
 
-def replayed(epsilon=EPSILON, pool_size=40, steps=150):
-    environment, generator = problems.environment(), deep.generator(0, "test")
-    players, pool, acting = Players(16, environment), Pool(pool_size, environment), network(0)
-    while pool.added < 2.5 * pool_size:
-        players.step(acting, epsilon, pool, generator)
-    return environment, pool.sample(steps, generator)
+def replayed():
+    """Steps of the middle one of three members, without their padding."""
+    environment = problems.environment()
+    generators = Generators(deep.generator(seed, "test") for seed in (1, 0, 2))
+    players, pool, acting = Players(3, 16, environment), Pool(3, 40, environment), network(0)
+    players.step(pool, generators, [0, 2])
+    while pool.added.min() < 100:
+        players.step(pool, generators, range(3), acting, torch.tensor([[1], [EPSILON], [0.1]]))
+    steps = pool.sample(150, generators)
+    assert not steps.counted[1].all()
+    assert steps.last[~steps.counted].all()
+    return environment, Steps(*(column[1][steps.counted[1]] for column in steps))
 
 
 def episodes(steps):
@@ -58,8 +65,8 @@ def episodes(steps):
 def test_replay_gives_whole_legal_episodes_with_their_states_rewards_and_probabilities():
     environment, steps = replayed()
     states = environment.observe(steps.rows, steps.bought)
-    rewards = environment.rewards(steps.rows, steps.bought, steps.actions)
-    endings = environment.ending_rewards(steps.rows, steps.bought)
+    rewards = environment.rewards(steps.rows, steps.bought, steps.actions, problems.PRICE)
+    endings = environment.ending_rewards(steps.rows, steps.bought, problems.PRICE)
     acting = network(0)
     assert problems.ASK in steps.actions
     assert 100 < len(steps.rows) < 200
@@ -74,12 +81,12 @@ def test_replay_gives_whole_legal_episodes_with_their_states_rewards_and_probabi
 
 
 def test_a_random_player_takes_every_legal_action_equally_often():
-    environment, generator = problems.environment(), deep.generator(0, "test")
-    players, pool = Players(24_000, environment), Pool(24_000, environment)
-    players.step(network(0), 1.0, pool, generator)
-    going, ended = players.lengths > 0, slice(int(pool.added))
-    rows = torch.cat([players.rows[going], pool.rows[ended]])
-    actions = torch.cat([players.actions[going, 0], pool.actions[ended, 0]])
+    environment = problems.environment()
+    players, pool = Players(1, 24_000, environment), Pool(1, 24_000, environment)
+    players.step(pool, Generators.seeded(0, "test", 1), [0])
+    going, ended = players.lengths[0] > 0, slice(int(pool.added))
+    rows = torch.cat([players.rows[0, going], pool.rows[0, ended]])
+    actions = torch.cat([players.actions[0, going, 0], pool.actions[0, ended, 0]])
     for row in range(12):
         taken, counts = actions[rows == row].unique(return_counts=True)
         assert taken.tolist() == legal_actions(row, set())
@@ -96,7 +103,7 @@ def test_retrace_equals_the_naive_recursion(eta, kappa):
     states = environment.observe(steps.rows, steps.bought)
     found = retrace(
         steps,
-        environment.rewards(steps.rows, steps.bought, steps.actions),
+        environment.rewards(steps.rows, steps.bought, steps.actions, problems.PRICE),
         environment.legal(steps.rows, steps.bought),
         online(states),
         target(states),
@@ -129,15 +136,17 @@ def test_evaluation_equals_playing_each_row_alone():
             action = max(legal_actions(row, bought), key=q_values(net, row, bought).__getitem__)
             total, length = total + reward(row, bought, action), length + 1
             bought = bought | {action - FIRST_FEATURE}
-    scores = problems.environment().evaluate(net)
+    scores = problems.environment().evaluate(net, problems.PRICE)
     assert scores["return"] == pytest.approx(total / 12)
     assert scores["episode_length"] == pytest.approx(length / 12)
-    assert problems.environment(price=0).evaluate(net)["cost"] == scores["cost"] > 0
+    assert problems.environment().evaluate(net, 0)["cost"] == scores["cost"] > 0
 
 
 def test_asking_the_classifier_costs_every_available_feature():
     rows = problems.split()
-    scores = problems.environment().evaluate(lambda x: torch.eye(9)[problems.ASK].expand(len(x), 9))
+    scores = problems.environment().evaluate(
+        lambda x: torch.eye(9)[problems.ASK].expand(len(x), 9), problems.PRICE
+    )
     assert scores["hpc_share"] == 1
     assert scores["accuracy"] == pytest.approx(np.mean(rows.hpc == rows.labels))
     assert scores["cost"] == pytest.approx(np.mean(~np.isnan(rows.features) @ problems.COSTS))

@@ -5,7 +5,7 @@ from sklearn.feature_selection import RFE
 from sklearn.linear_model import RidgeClassifier
 
 import trainables
-from tests.trainables.built_ins import build, tiny
+from tests.trainables.built_ins import build, tiny, tiny_data
 from trainables.costly_features.baselines import ranking, static_accuracy
 from trainables.costly_features.classifiers import hpc_answers
 from trainables.costly_features.datasets import Dataset, Split
@@ -44,8 +44,8 @@ def test_the_reported_return_is_the_best_so_far_and_that_of_the_exported_network
     assert [metrics["return"] for metrics in passes] == list(np.maximum.accumulate(current))
     network = DuelingNetwork(26, TINY["width"], 16)
     network.load_state_dict(cohort.weights(0)["network"])
-    assert cohort.learner.validation.evaluate(network)["return"] == max(current)
-    assert cohort.learner.testing.evaluate(network) == cohort.test(0)
+    assert cohort.validation.evaluate(network, 0.02)["return"] == max(current)
+    assert cohort.testing.evaluate(network, 0.02) == cohort.test(0)
 
 
 def test_the_target_moves_rho_of_the_way():
@@ -65,7 +65,21 @@ def test_the_fixed_schedule_drops_the_rate_at_set_passes():
     cohort = build("costly_features")
     rates = [cohort.step()[0]["learning_rate"] for _ in range(4)]
     assert rates == pytest.approx([1e-3, 3e-4, 3e-4, 9e-5])
-    assert cohort.state(0)["optimizer"]["param_groups"][0]["lr"] == rates[-1]
+
+
+def test_the_dropped_rate_is_the_one_that_moves_the_weights():
+    cohort = build("costly_features", {**TINY, "lr_factor": 1e-20, "lr_min": 0.0})
+    cohort.step()
+    before = cohort.state(0)["online"]
+    cohort.step()
+    torch.testing.assert_close(cohort.state(0)["online"], before, atol=1e-12, rtol=0)
+
+
+def test_members_end_their_pretraining_singly():
+    members = [{**TINY, "pretrain_steps": 400, "pretrain_lr": lr} for lr in (1e-3, 1e-30, 1e-3)]
+    cohort = SPEC.build(members, tiny_data("costly_features"), 0)
+    for params, found in zip(members[:2], cohort.step(), strict=False):
+        assert found == pytest.approx(build("costly_features", params).step()[0], rel=1e-3)
 
 
 def test_the_paper_schedule_follows_averages_and_stops_after_three_misses():

@@ -23,7 +23,8 @@ RUNS = {
         {"pool": 5, "train": 1, "validation": 1, "test": 1, "max_tokens": 5},
     ),
     "reinforce": (
-        {"width": 4, "layers": 1, "heads": 2, "batch_size": 16, "instances_per_pass": 40},
+        {"width": 4, "layers": 1, "heads": 2, "batch_size": 16, "instances_per_pass": 40}
+        | {"lr": 1e-5},
         {"validation": 32, "test": 32},
     ),
     "costly_features": (

@@ -19,6 +19,7 @@ from trainables.scheduling.graphs import as_graphs, makespan
 from trainables.scheduling.instances import Instances, generate, read_instances
 from trainables.scheduling.optimum import optimum
 from trainables.scheduling.policy import Policy
+from trainables.stacked import Generators
 
 PROVED = sorted((Path(__file__).parent / "instances").glob("*.json"))
 ENCODERS = ["machine_aware", "reference"]
@@ -73,8 +74,8 @@ def test_every_decoded_schedule_is_feasible(jobs, machines, seed, encoder, sampl
     graphs, policy = graphs_of(instances, encoder), policy_of(encoder, seed)
     for weight in policy.parameters():
         weight *= scale
-    generator = deep.generator(seed, "test") if sampled else None
-    schedules = policy.decode(graphs, policy.encode(graphs), generator).schedules
+    generator = Generators.seeded(seed, "test", 1) if sampled else None
+    schedules = policy.decode(graphs, policy(graphs), generator).schedules
     for which, schedule in enumerate(schedules.tolist()):
         assert sorted(node for node, _ in schedule) == list(range(jobs + machines))
         sequences, open_machine = {}, None
@@ -96,8 +97,8 @@ def test_schedules_are_sampled_with_the_probabilities_that_the_loss_uses(encoder
     graphs = graphs_of(Instances(one.processing, one.setup, eligible), encoder)[[0] * 8000]
     policy = policy_of(encoder)
     policy.context_query.weight *= 5
-    encoding = policy.encode(graphs)
-    rollout = policy.decode(graphs, encoding, deep.generator(0, "test"))
+    encoding = policy(graphs)
+    rollout = policy.decode(graphs, encoding, Generators.seeded(0, "test", 1))
     orders = list(map(tuple, rollout.schedules[..., 0].tolist()))
     chances = dict(
         zip(orders, policy.log_probability(encoding, rollout).exp().tolist(), strict=True)
@@ -112,7 +113,7 @@ def test_schedules_are_sampled_with_the_probabilities_that_the_loss_uses(encoder
 def test_only_the_machine_aware_encoder_tells_machines_apart():
     instances = Instances(np.ones((1, 2)), np.zeros((1, 2, 2)), np.array([[[1, 1], [1, 0]]], bool))
     for encoder, alike in (("reference", True), ("machine_aware", False)):
-        embeddings = policy_of(encoder).encode(graphs_of(instances, encoder)).lasts[0]
+        embeddings = policy_of(encoder)(graphs_of(instances, encoder)).lasts[0]
         assert torch.allclose(embeddings[2], embeddings[3], atol=1e-6) == alike
 
 

@@ -9,13 +9,18 @@ import trainables
 from tests.trainables.built_ins import repeatable, tiny, tiny_data
 from trainables import states
 
-NAMES = ["ppo", "rl_de", "prompt_editing"]
-# Larger steps would magnify rounding errors, and their sampled actions would part ways.
+NAMES = ["ppo", "rl_de", "prompt_editing", "costly_features", "reinforce"]
+# A bias before a batch norm has only rounding error as its gradient, which Adam magnifies. Whole
+# vectors of instances round alike in any cohort, and short steps limit the effect if they do not.
+STEADY = {"reinforce": {"batch_size": 32, "instances_per_pass": 64, "lr": 1e-4}}
 _PPO = {"epochs": 3, "decay_updates": 5, "normalize_advantages": False, "value_clip": 0.01}
 OTHER_CHOICES = {
     "ppo": {**_PPO, "normalize_rewards": False, "test_episodes": 11},
     "rl_de": {**_PPO, "lr": 1e-3, "lr_actor": 1e-4, "test_runs": 2},
     "prompt_editing": _PPO,
+    "costly_features": {"exploration_updates": 11, "schedule": "plateau", "window": 2}
+    | {"first_drop": 2, "drop_every": 1, "patience": 5},
+    "reinforce": {"tol": 100.0},
 }
 
 every = pytest.mark.parametrize("name", NAMES)
@@ -33,7 +38,7 @@ def build(name, members):
 def members_of(name):
     """Two members that differ in all that members may differ in, on either side of a NaN one."""
     spec = trainables.spec(name)
-    first = spec.resolve(tiny(name).params)
+    first = spec.resolve(tiny(name).params | STEADY.get(name, {}))
     free = [p.name for p in spec.parameters if not p.shared and p.name != "preset"]
     other = {key: first[key] * 0.9 or 0.01 for key in free if isinstance(first[key], float)}
     other |= OTHER_CHOICES[name]

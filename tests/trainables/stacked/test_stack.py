@@ -26,8 +26,9 @@ def convolutional():
 
 
 def dense(kind):
-    first = [kind.Linear(6, 5), kind.LayerNorm(5), kind.Tanh()]
-    model = nn.Sequential(*first, kind.Linear(5, 4, bias=False))
+    batch_norm = layers.BatchNorm if kind is layers else nn.BatchNorm1d
+    first = [kind.Linear(6, 9, bias=False), batch_norm(9), kind.Linear(9, 5), kind.LayerNorm(5)]
+    model = nn.Sequential(*first, kind.Linear(5, 5), kind.Tanh(), kind.Linear(5, 1))
     model.takes_members = kind is layers
     return model
 
@@ -68,6 +69,8 @@ def test_members_train_as_they_would_alone_whichever_of_them_take_a_step(kind):
             alone.step()
         torch.testing.assert_close(stack.state(at), model.state_dict())
         torch.testing.assert_close(optimizer.state(at)["state"], alone.state_dict()["state"])
+        stack.model.eval()
+        torch.testing.assert_close(stack(rows)[at], model.eval()(rows[at]))
 
 
 @pytest.mark.parametrize("model", [made(convolutional), made(dense, layers)])
