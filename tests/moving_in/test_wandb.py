@@ -1,6 +1,7 @@
 """Real W&B runs, offline only. They are read back from the files that `wandb sync` would upload."""
 
 import json
+import sys
 
 import pytest
 
@@ -102,3 +103,9 @@ def test_code_that_never_calls_wandb_is_copied_there_once(tmp_path):
         kept = runs[f"trial-{trial.number}"]
         assert [row["loss"] for row in kept["rows"]] == [5, trial.params["x"]]
         assert kept["run"].project == "lab"
+
+
+def test_a_missing_package_is_named_before_the_sweep_runs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    (warning,) = tuner.config.load("svrg", {"wandb": "offline"}).warnings
+    assert "pip install wandb" in warning

@@ -26,6 +26,7 @@ from tuner.config.space import Space
 from tuner.config.starts import read_starts
 from tuner.config.sweep import MAX_GRID, Sweep
 from tuner.config.tasks import check_tasks, joined, read_own_spaces, read_tasks
+from tuner.config.wandb import read_wandb
 from tuner.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -106,11 +107,7 @@ def load(
     }
     if any(task.holdout for task in tasks) and not settings.confirm:
         resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
-    if settings.wandb:
-        labels_for_wandb = {
-            key: str(content[key]) for key in ("project", "entity") if content.get(key)
-        }
-        resolved["wandb"] = labels_for_wandb | settings.wandb.model_dump(exclude_defaults=True)
+    resolved["wandb"] = read_wandb(document, settings)
     for spent in ("run_cap", "result", "project", "entity"):
         resolved.pop(spent, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
