@@ -25,7 +25,7 @@ def sweep(parameters=None, trainable=corner, **keys):
     return {"trainable": trainable, "metric": "loss", "parameters": parameters, **keys}
 
 
-@pytest.mark.parametrize("method", ["random", "qmc", "tpe", "cmaes", "nsga2"])
+@pytest.mark.parametrize("method", ["auto", "random", "qmc", "tpe", "cmaes", "nsga2"])
 def test_no_trial_breaks_a_constraint_on_parameters_and_none_is_lost_to_it(inline, method):
     result = inline(sweep(method=method, trials=40, constraints=["a <= b"]))
     assert result.counts["complete"] == 40
@@ -114,6 +114,17 @@ def test_a_constraint_on_a_metric_is_learnt_and_decides_the_winner(inline, metho
     # Unconstrained, these samplers would go to a = 1.
     assert statistics.median(trial.params["a"] for trial in result.records[-30:]) < 0.45
     assert "It meets latency < 3, with latency 2." in describe(result)
+
+
+@pytest.mark.parametrize("first_logged", [0, 8])
+def test_auto_finds_a_small_feasible_region_among_the_worst_losses(inline, first_logged):
+    def fit(params):
+        for done in range(9):
+            yield corner(params) if done >= first_logged else {"loss": corner(params)["loss"]}
+
+    keys = {"method": "auto", "passes": 9, "budget": {"passes": 16 * 9}}
+    result = inline(sweep(trainable=fit, constraints=["latency < 1.5"], **keys))
+    assert 0.85**2 < result.best.value < 0.8
 
 
 def test_when_no_trial_meets_it_the_nearest_is_shown(inline):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.fronts import hypervolume
 from tuner.reporting.export import export
 from tuner.reporting.outcome import describe
 from tuner.reporting.page.document import render
@@ -69,3 +70,27 @@ def test_the_front_is_confirmed_on_fresh_seeds_with_intervals(inline):
 def test_a_large_front_is_confirmed_at_its_ends_and_in_between(inline):
     source = sweep({"x": {"min": 0, "max": 8}}, method="grid", confirm={"top": 3, "seeds": 2})
     assert [trial.params["x"] for trial in inline(source).front] == [0, 4, 8]
+
+
+def test_auto_stops_trials_and_confirms_a_front_within_a_constraint(inline):
+    def fit(params, seed):
+        yield from [next(trade(params, seed))] * 9
+
+    space = {"x": {"min": 0.0, "max": 1.0}, "waste": {"min": 0.0, "max": 1.0}}
+    keys = {"passes": 9, "budget": {"passes": 16 * 9}, "constraints": ["loss < 0.6"]}
+    result = inline(sweep(space, method="auto", confirm={"seeds": 2}, trainable=fit, **keys))
+    assert result.counts["pruned"] > 3
+    assert sum(trial.passes for trial in result.records) <= 16 * 9
+    assert result.confirmed_front.keys() == {trial.number for trial in result.front}
+    assert all(loss.mean < 0.6 for loss, _ in result.confirmed_front.values())
+    # The whole front dominates a triangle. Four evenly spaced points on it cover 80% of that.
+    points = [
+        (t.params["x"] + t.params["waste"], t.params["waste"] - t.params["x"]) for t in result.front
+    ]
+    assert hypervolume(points, (0.6, 0)) > 0.7 * 0.6**2 / 2
+
+
+def test_the_hypervolume_of_the_benchmark_is_a_count_of_dominated_cells():
+    points = np.random.default_rng(0).integers(0, 8, (12, 3))
+    cells = np.indices((6, 6, 6)).reshape(3, -1).T
+    assert hypervolume(points, (6, 6, 6)) == (points[:, None] <= cells).all(2).any(0).sum()

@@ -1,4 +1,4 @@
-"""What counts as a gain: a better winner, or with several objectives a better front."""
+"""What counts as a gain: a first trial that can win, a better winner, or a better front."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -32,6 +32,20 @@ class Goal(Protocol):
 
     def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
         """`runs` has the row of each run, and `done` the share of its training that is done."""
+
+
+class AnyFeasibleTrial:
+    """Until a trial meets the constraints, any that does is a gain (Gelbart et al., 2014)."""
+
+    def __init__(self, feasible: Floats) -> None:
+        """`feasible` has each row's chance to meet them."""
+        self.anchors = np.argsort(-feasible, kind="stable")[:_ANCHORS]
+
+    def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
+        return np.ones_like(means[0])
+
+    def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
+        return Prospects(1 / np.maximum(1 - done, 1e-3), np.ones_like(done))
 
 
 class BestTrial:

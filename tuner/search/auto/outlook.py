@@ -10,7 +10,7 @@ import numpy as np
 from tuner.records import Trial
 from tuner.search.auto import candidates, gains
 from tuner.search.auto.encoding import Floats, Indices
-from tuner.search.auto.goals import BestFront, BestTrial, Goal, Prospects
+from tuner.search.auto.goals import AnyFeasibleTrial, BestFront, BestTrial, Goal, Prospects
 from tuner.search.auto.kernel import FeatureMap
 from tuner.search.auto.model import NEW, Belief, CurveModel
 from tuner.search.auto.tables import Tables
@@ -60,10 +60,13 @@ class Outlook:
         self._goal: Goal
         self.leaders: list[Trial] = []
         """With one objective, the trials that can win, in the order of the model's belief."""
-        if models[1:]:
+        if constraints and not eligible.size:
+            self._goal = AnyFeasibleTrial(self._feasible(table.points, table.configurations))
+        elif models[1:]:
             self._goal = BestFront(means, eligible, rng)
         else:
-            ambition = _AMBITION * share * (situation.left > 2)
+            # Beside a constraint, the large gains usually lie on its far side.
+            ambition = _AMBITION * share * (situation.left > 2 and not constraints)
             best = BestTrial(models[0], means[0], eligible, ambition, staged=situation.staged)
             self._goal, self.leaders = best, [trials[row] for row in best.order]
         first_look = table.rungs[0] / table.rungs[-1] if situation.staged else 1
@@ -130,6 +133,8 @@ class Outlook:
         encoding, rng = self._tables.encoding, self._rng
         tried = self._tables.points(self.trials)
         anchors = self._table.points[self._goal.anchors]
+        if self._constraints:
+            anchors = np.vstack([anchors, self._tables.points(self.leaders[:_CONTENDERS])])
         near = candidates.near(encoding, anchors, rng, _NEAR)
         points = np.vstack([encoding.draw(rng, _DRAWN), near])
         points = points[self._spacing.admits(self._spacing.distances(points, tried))]
