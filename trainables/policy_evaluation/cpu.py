@@ -40,9 +40,11 @@ class CpuKernels(Kernels):
         moving: bool,
         weight: float,
     ) -> None:
-        plain = moving and not weight and not settings[:, 2:].any()
-        if plain and not table.shape[1] and self._suits_blocks(samples, len(vectors)):
-            self._in_blocks(samples, vectors, settings)
+        unpenalised = moving and not settings[:, 2:].any()
+        plain = unpenalised and not weight
+        in_blocks = unpenalised if table.shape[1] else plain
+        if in_blocks and self._suits_blocks(samples, len(vectors)):
+            self._in_blocks(samples, vectors, settings, table, float(weight))
             return
         own = (vectors, settings, table, moving, float(weight), plain)
         run("steps.saddle", *self._common, samples, _offsets(vectors), *own)
@@ -71,18 +73,24 @@ class CpuKernels(Kernels):
         aligned[:, : self._features.shape[1]] = self._features
         return aligned
 
-    def _in_blocks(self, samples: Samples, vectors: Floats, settings: Floats) -> None:
+    def _in_blocks(
+        self, samples: Samples, vectors: Floats, settings: Floats, table: Floats, weight: float
+    ) -> None:
         features, members = self._aligned_features, len(vectors)
         sigmas = self.zeros(2, _padded(members))
         sigmas[:, :members] = settings[:, :2].T
-        slopes = self.zeros(2, len(features), _padded(members))
-        np.matmul(features, vectors[:, 2:].transpose(1, 2, 0), out=slopes[..., :members])
+        common = (features, self._gamma, samples, vectors, sigmas)
         scratch = (
             self.zeros(2, BLOCK, self.width),
             self.zeros(2, BLOCK, BLOCK),
             self.zeros(1, 2, BLOCK, _padded(members)),
         )
-        run("blocks.saddle", features, self._gamma, samples, vectors, sigmas, slopes, *scratch)
+        if table.shape[1]:
+            run("saga_blocks.saddle", *common, table, weight, *scratch)
+            return
+        slopes = self.zeros(2, len(features), _padded(members))
+        np.matmul(features, vectors[:, 2:].transpose(1, 2, 0), out=slopes[..., :members])
+        run("blocks.saddle", *common, slopes, *scratch)
 
 
 def _padded(count: int) -> int:

@@ -65,7 +65,7 @@ class Kernels(ABC):
         corrected: bool,
         emphatic: bool,
     ) -> None:
-        """TD(λ) steps; TDC's if `corrected`, ETD's if `emphatic`. td.py has the formulas.
+        """TD(λ) steps; TDC's if `corrected`, or else ETD's if `emphatic`. td.py has the formulas.
 
         `vectors` holds θ, ω and the trace, `settings` σ_θ, σ_ω and λ, and `follow_on` F.
         """

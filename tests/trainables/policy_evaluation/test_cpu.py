@@ -70,7 +70,7 @@ def test_shared_read_only_data_needs_no_second_compilation():
         assert loader._function.cache_info().misses == loaded
 
 
-@pytest.mark.parametrize("name", ["gtd2", "svrg", "scsg"])
+@pytest.mark.parametrize("name", ["gtd2", "svrg", "scsg", "saga"])
 @pytest.mark.parametrize(("n", "d"), [(256, 1), (301, 8), (302, 17), (303, 11)])
 def test_steps_in_blocks_agree_with_single_steps(name, n, d):
     data = dataset(n, d)

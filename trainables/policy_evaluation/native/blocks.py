@@ -51,7 +51,7 @@ def saddle(
     """
     members, _, width = vectors.shape
     count, by_member = len(samples.states), numbers.T
-    old_us = old_phis = _rows_of(u_rows, 1)
+    old_us = old_phis = rows_of(u_rows, 1)
     drifted = 0
     # A turn finishes one block and begins the next, so there is one turn more than blocks.
     for first in range(0, count + BLOCK, BLOCK):
@@ -59,12 +59,12 @@ def saddle(
         if done - drifted >= _MOST_OWED or done == count:
             _add_drift(vectors, float(done - drifted))
             drifted = done
-        us = _rows_of(u_rows, (first // BLOCK) & 1)
-        phis = _features_of(features, samples.states, first)
-        _subtract(phis, gamma, _features_of(features, samples.next_states, first), us, width)
+        us = rows_of(u_rows, (first // BLOCK) & 1)
+        phis = features_of(features, samples.states, first)
+        subtract(phis, gamma, features_of(features, samples.next_states, first), us, width)
         for side in range(2):
             old, new = (old_phis, phis) if side else (old_us, us)
-            _gram(new, grams, side, width)
+            gram(new, grams, side, width)
             for member in range(0, members - 1, 2):
                 _update_and_dot(vectors, by_member, (member, member + 1), side, old, new)
             if members & 1:
@@ -75,12 +75,12 @@ def saddle(
 
 
 @inlined
-def _rows_of(array: Floats, at: int) -> Rows:
+def rows_of(array: Floats, at: int) -> Rows:
     return row(array, at, 0), row(array, at, 1), row(array, at, 2), row(array, at, 3)
 
 
 @inlined
-def _features_of(features: Floats, states: Any, first: int) -> Rows:
+def features_of(features: Floats, states: Any, first: int) -> Rows:
     """Beyond the last sample, that one is repeated. `_solve` gives it no weight."""
     last = len(states) - 1
     return (
@@ -101,14 +101,14 @@ def _add_drift(vectors: Floats, steps: float) -> None:
 
 
 @inlined
-def _subtract(phis: Rows, gamma: float, next_phis: Rows, us: Rows, width: int) -> None:
+def subtract(phis: Rows, gamma: float, next_phis: Rows, us: Rows, width: int) -> None:
     for i in range(0, width, LANES):
         for k in range(BLOCK):
             store(us[k], i, load(phis[k], i) - gamma * load(next_phis[k], i))
 
 
 @inlined
-def _gram(rows: Rows, grams: Floats, side: int, width: int) -> None:
+def gram(rows: Rows, grams: Floats, side: int, width: int) -> None:
     """grams[side, k, j] = rows[k]ᵀrows[j], for j < k."""
     g10 = g20 = g21 = g30 = g31 = g32 = zeros((0,))
     for i in range(0, width, LANES):

@@ -7,4 +7,4 @@ CHUNK = 32
 """The samples that steps.py gathers at once."""
 
 BLOCK = 4
-"""The steps that blocks.py takes at once. Its loops are written out for this many."""
+"""The steps that the kernels in blocks take at once. Their loops are written out for this many."""

@@ -163,27 +163,35 @@ def traces(
             for k in range(count):
                 carried = 0.0 if restarts[first + k] else gamma
                 decay, F = carried * lam, 1.0 + carried * F
-                emphasis = lam + (1.0 - lam) * F if emphatic else zeros(team) + 1.0
                 delta = rewards[first + k] - total(u_theta)
-                theta_along_z, omega_along_z = sigma_theta * delta, sigma_omega * delta
+                theta_along_z, u_theta = sigma_theta * delta, zeros(team)
+                phis, next_us = row(rows, k, 0), row(rows, k + 1, 1)
+                if not corrected:
+                    emphasis = lam + (1.0 - lam) * F if emphatic else zeros(team) + 1.0
+                    for i in range(0, width, LANES):
+                        z = emphasis * load(phis, i) + decay * load(traces, i)
+                        theta = load(thetas, i) + theta_along_z * z
+                        store(traces, i, z)
+                        store(thetas, i, theta)
+                        u_theta = u_theta + load(next_us, i) * theta
+                    continue
+
                 # The new trace is φ + γλz, and γφ' = φ − u.
                 correction = sigma_theta * (1.0 - lam) * total(phi_omega + decay * z_omega)
-                omega_along_phi = sigma_omega * total(phi_omega)
-
-                u_theta = phi_omega = z_omega = zeros(team)
+                omega_along_z, omega_along_phi = sigma_omega * delta, sigma_omega * total(phi_omega)
+                us, next_phis = row(rows, k, 1), row(rows, k + 1, 0)
+                phi_omega = z_omega = zeros(team)
                 for i in range(0, width, LANES):
-                    phi = load(row(rows, k, 0), i)
-                    z = emphasis * phi + decay * load(traces, i)
-                    theta = load(thetas, i) + theta_along_z * z
-                    if corrected:
-                        theta = theta - correction * (phi - load(row(rows, k, 1), i))
-                        omega = load(omegas, i) + omega_along_z * z - omega_along_phi * phi
-                        store(omegas, i, omega)
-                        phi_omega = phi_omega + load(row(rows, k + 1, 0), i) * omega
-                        z_omega = z_omega + z * omega
+                    phi = load(phis, i)
+                    z = phi + decay * load(traces, i)
+                    theta = load(thetas, i) + theta_along_z * z - correction * (phi - load(us, i))
+                    omega = load(omegas, i) + omega_along_z * z - omega_along_phi * phi
                     store(traces, i, z)
                     store(thetas, i, theta)
-                    u_theta = u_theta + load(row(rows, k + 1, 1), i) * theta
+                    store(omegas, i, omega)
+                    phi_omega = phi_omega + load(next_phis, i) * omega
+                    z_omega = z_omega + z * omega
+                    u_theta = u_theta + load(next_us, i) * theta
 
             store_one(row(follow_on, team), 0, F)
             for trace in traces:
