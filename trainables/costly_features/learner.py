@@ -22,6 +22,8 @@ from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
 from trainables.stacked.layers import Linear
 
 _PRETRAINING_CHECK = 100
+_PRETRAINING_SETTINGS = ("lambda", "pretrain_lr", "max_norm")
+"""All that pretraining reads of the parameters in which members may differ."""
 
 
 class DuelingNetwork(nn.Module):
@@ -72,7 +74,8 @@ class CostlyFeatures(StackedCohort):
         # Generators for each pass leave none to save.
         generators = Generators(deep.generator(self.seed, f"pass {s.passes}") for s in schedules)
         if self.params.shared("pretrain"):
-            self._pretrain([at for at in self._everyone if not schedules[at].passes], generators)
+            new = [at for at in self._everyone if not schedules[at].passes]
+            self._pretrain_once_for_each_kind(new, generators)
         while filling := self.pool.not_full():
             self.players.step(self.pool, generators, filling)
 
@@ -140,10 +143,22 @@ class CostlyFeatures(StackedCohort):
 
         return environment.evaluate(network, self.members[at]["lambda"])
 
+    def _pretrain_once_for_each_kind(self, members: list[int], generators: Generators) -> None:
+        """Members with the same weights and pretraining settings would reach the same result."""
+        weights, kinds = self.online.weights.detach(), dict[tuple[Any, ...], list[int]]()
+        for at in members:
+            settings = (self.members[at][name] for name in _PRETRAINING_SETTINGS)
+            kinds.setdefault((weights[at].cpu().numpy().tobytes(), *settings), []).append(at)
+        if kinds:
+            self._pretrain([first for first, *_ in kinds.values()], generators)
+        for first, *others in kinds.values():
+            for at in others:
+                weights[at] = weights[first]
+                generators[at].set_state(generators[first].get_state())
+        self.target.copy_from(self.online, members)
+
     def _pretrain(self, members: list[int], generators: Generators) -> None:
         """Fit the actions that end an episode, whose values are known, on random states."""
-        if not members:
-            return
         params, environment, optimizer = self.params, self.training, Adam(self.online)
         size = params.shared("pretrain_rows")
 
@@ -175,7 +190,6 @@ class CostlyFeatures(StackedCohort):
                 previous = {at: checked[at] for at in going if checked[at] < previous[at]}
                 if not previous:
                     break
-        self.target.copy_from(self.online, members)
 
     @property
     def _everyone(self) -> range:

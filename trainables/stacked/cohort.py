@@ -14,6 +14,8 @@ from trainables.stacked.generators import Generators
 from trainables.stacked.parts import Group, Hyperparameters, Part, Positions
 from trainables.stacked.stack import Model, Stack
 
+_LARGEST_REUSED_BYTES = 31 * 2**20
+
 
 class Divergence(Part):
     """Notes which members' numbers have stopped being finite, and leaves the others alone."""
@@ -52,6 +54,9 @@ class StackedCohort(Group, Cohort):
         Cohort.__init__(self, members, data, seed, device)
         self.params = Hyperparameters(members, device)
         self.divergence = Divergence(len(members))
+        # Once a block this large has been freed, glibc reuses smaller ones (see mallopt(3)).
+        # Otherwise each step asks the kernel for its tensors anew, and pays for the page faults.
+        torch.empty(_LARGEST_REUSED_BYTES, dtype=torch.uint8)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse a plain counter, which would silently start again whenever a member pauses."""

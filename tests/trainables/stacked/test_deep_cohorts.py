@@ -107,3 +107,17 @@ def test_a_fork_beside_its_parent_uses_its_own_rate(name):
     assert_close(cohort.step()[0], alone(name, 0)[0][1])
     assert np.abs(weights(0) - before).max() > 1e-5
     np.testing.assert_allclose(weights(1), before, rtol=0, atol=1e-12)
+
+
+def test_members_that_share_their_pretraining_still_follow_their_lone_curves(monkeypatch):
+    name = "costly_features"
+    first = members_of(name)[0]
+    changes = [{"lr": 3e-3}, {"lambda": 0.1}, {"pretrain_lr": 0.02}, {"max_norm": 1e-7}, {}]
+    members = [first | change for change in changes]
+    expected = [repeatable(build(name, [member]).step()[0]) for member in members]
+    cohort, pretrained = build(name, members), []
+    pretrain = cohort._pretrain
+    monkeypatch.setattr(cohort, "_pretrain", lambda *a: pretrained.extend(a[0]) or pretrain(*a))
+    for found, own in zip(cohort.step(), expected, strict=True):
+        assert_close(found, own)
+    assert pretrained == [0, 1, 2, 3]
