@@ -130,3 +130,8 @@ def test_the_example_is_swept_with_pauses_and_its_winner_repeats_alone(inline):
     assert result.best.value > 0.85
     again = tuner.run(EXAMPLE / "sweep.yaml", overrides={"passes": 3}, **result.best.params)
     assert again.value == pytest.approx(result.best.value, abs=0.004)
+
+
+def test_the_manual_shows_the_example_as_it_is():
+    source = (EXAMPLE / "digits.py").read_text()
+    assert source[source.index("class ") :] in (EXAMPLE.parents[1] / "docs/cohorts.md").read_text()
