@@ -77,8 +77,9 @@ def sweep_inline(source, out, *, workers=1, observers=(), until=None, stop_when=
     inputs, folder = SweepInputs.prepare(sweep, print), store.Folder(out)
     new = None if folder.holds_sweep() else (sweep, {})
     with store.Writer(store.Folder.create("", out) if new else folder, new) as writer:
-        if sweep.budget != writer.state.budget and sweep.settings.method != "pbt":
-            writer.append(events.BudgetChanged(sweep.budget))
+        limits = sweep.budget, sweep.step_budget
+        if limits != (writer.state.budget, writer.state.step_budget) and not sweep.settings.pbt:
+            writer.append(events.BudgetChanged(*limits))
         engine = InlineEngine(workers, sweep.specs, lambda: until and until(writer.state))
         with contextlib.suppress(Killed):
             run_session(

@@ -50,7 +50,7 @@ class CellSizers:
     def of(self, cell: int) -> "CohortSizer":
         sizer = self._sizers[cell]
         sizer.workers = math.ceil(self.workers / len(self._sizers))
-        sizer.budget = self._sweep.shares(self.budget)[cell]
+        sizer.budget = self._sweep.shares(self.budget)[cell] or _trainings(self._sweep, cell)
         return sizer
 
     @property
@@ -63,6 +63,12 @@ class CellSizers:
         if started is None or not self._sizers[1:]:
             return size
         return min(size, max(_SMALLEST_TURN if sizer.kernel else 1, int(started * _LARGEST_LEAD)))
+
+
+def _trainings(sweep: Sweep, cell: int) -> int | None:
+    """Return how many full trials the cell's share of the file's `budget` pays for, if known."""
+    cost = sum(sweep.cells[cell].declared_passes) * sweep.settings.seeds * len(sweep.cells)
+    return sweep.step_budget // cost if sweep.step_budget and cost else None
 
 
 @dataclass

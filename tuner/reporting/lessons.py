@@ -6,7 +6,8 @@ from tuner.result import Result
 from tuner.search.ranking import losses
 from tuner.search.repeats import SeedEvidence
 
-_WELL, _SOMEWHAT = 0.75, 0.55
+_GOOD, _ROUGH = 0.6, 0.4
+_FEWEST_COMPLETE = 4
 
 
 def about_the_search(result: Result) -> list[str]:
@@ -57,13 +58,12 @@ def _about_early_values(result: Result) -> Iterator[str]:
     if not agreement or sweep.settings.early_terminate:
         return
     axis, (rung, correlation) = sweep.objective.step or "pass", agreement[0]
-    how = (
-        "predicted the final ones well"
-        if correlation >= _WELL
-        else "predicted the final ones in part"
-        if correlation >= _SOMEWHAT
-        else "predicted little"
-    )
+    learnt = f"Values at {axis} {rung:.12g} predicted little about the final ones"
+    if result.counts["complete"] < _FEWEST_COMPLETE:
+        learnt = "Too few trials are complete to show how well early values predict final ones"
+    elif correlation >= _ROUGH:
+        guide = "good" if correlation >= _GOOD else "rough"
+        learnt = f"Values at {axis} {rung:.12g} were a {guide} guide to the final ones"
     stops = sorted(t.step for t in result.records if t.state == "pruned" and t.repeats is None)
     did = "No trial was stopped early"
     if stops:
@@ -71,7 +71,7 @@ def _about_early_values(result: Result) -> Iterator[str]:
             f"Of {len(result.records)} trials, auto stopped {len(stops)} early, none before "
             f"{axis} {stops[0]:.12g}"
         )
-    yield f"Values at {axis} {rung:.12g} {how} (correlation about {correlation:.1f}). {did}."
+    yield f"{learnt}. {did}."
 
 
 def _about_seeds(result: Result) -> Iterator[str]:

@@ -50,8 +50,9 @@ class SearchLimits:
         return min(self._room_in(cell), _room(self._state))
 
     def is_open(self, cell: int) -> bool:
-        """Say whether nothing but its budget could end this cell's search now."""
-        return not (cell in self.closed or self.is_cut_short(cell) or not self.patience_left(cell))
+        """Say whether only its budget or its space could end this cell's search now."""
+        has_failed = self.closed.get(cell) == "failures"
+        return not (has_failed or self.is_cut_short(cell) or not self.patience_left(cell))
 
     def patience_left(self, cell: int) -> float:
         """Return how many more of this cell's trials may end without a gain."""

@@ -107,7 +107,7 @@ def _agreement(outlook: Outlook) -> list[list[float]]:
     smooth, peculiar = kernel.main_effects + kernel.interactions, kernel.configuration + kernel.seed
     covariance: Floats = smooth * kernel.shared + peculiar * kernel.own
     variance = covariance.diagonal() + kernel.noise
-    told = np.isfinite(model.table.scores).sum(axis=0) > 0
+    told = np.isfinite(model.table.scores).any(axis=0).tolist()
     return [
         [
             rung,

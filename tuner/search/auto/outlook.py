@@ -141,10 +141,10 @@ class Outlook:
         if len(points):
             beliefs = [model.belief(points) for model in self.models]
             gain = self._goal.gain([b.mean for b in beliefs], [b.variance for b in beliefs])
-            best = np.argsort(-gain * self._feasible(points, None), kind="stable")
+            best = np.argsort(-gain * self.feasible(points, None), kind="stable")
             refined = candidates.near(encoding, points[best[:_SHORTLIST]], rng, _REFINED)
             points = np.vstack([points[best[:_REFINED]], refined])
-        return points, self._spacing.distances(points, tried), self._feasible(points, None)
+        return points, self._spacing.distances(points, tried), self.feasible(points, None)
 
     @cached_property
     def _pool_beliefs(self) -> list[Belief]:
@@ -155,10 +155,11 @@ class Outlook:
     ) -> Prospects:
         beliefs = [model.belief(points, configurations) for model in self.models]
         rates, chances = self._goal.prospects(beliefs, runs, done)
-        feasible = self._feasible(points, configurations)
+        feasible = self.feasible(points, configurations)
         return Prospects(rates * feasible, chances * feasible)
 
-    def _feasible(self, points: Floats, configurations: Indices | None) -> Floats:
+    def feasible(self, points: Floats, configurations: Indices | None) -> Floats:
+        """Return each point's chance to meet the constraints on metrics."""
         chances = np.ones(len(points))
         for model in self._constraints:
             belief = model.belief(points, configurations)

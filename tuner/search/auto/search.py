@@ -1,6 +1,7 @@
 """The sampler and the scheduler of `method: auto`, which share one outlook."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ContextDecorator
@@ -15,6 +16,7 @@ from tuner.search.auto import candidates
 from tuner.search.auto.assessor import Assessor
 from tuner.search.auto.encoding import Floats
 from tuner.search.auto.outlook import Option, Outlook, Situation
+from tuner.search.auto.refinement import Neighbourhood, trainings_for
 from tuner.search.auto.scores import rungs_of
 from tuner.search.defaults import guesses_in_range
 from tuner.search.ranking import is_eligible, ranked
@@ -58,6 +60,7 @@ class AutoSearch:
         self._granted: dict[int, float] = {}
         """The step up to which each trial has been told to go on."""
         self._new: tuple[object, tuple[float, Floats]] | None = None
+        self._near: tuple[object, Neighbourhood | None] | None = None
 
     @_one_thread
     def propose(self, number: int) -> Iterator[Params]:
@@ -66,6 +69,8 @@ class AutoSearch:
         rng = np.random.default_rng([state.sweep.settings.seed, index, 1])
         if not index and not state.imported:
             return iter([state.sweep.space.middle(guesses_in_range(state.sweep))])
+        if near := self._neighbourhood():
+            return map(assessor.encoding.decode, self._refinements(near, rng))
         explores = index % _EXPLORE_EVERY == 0 and situation.left > 3 and self._rungs[1:]
         if self._is_opening():
             points = self._spread_out(rng)
@@ -107,10 +112,13 @@ class AutoSearch:
             return [Stop(trial, f"{where}: another seed gives the same curve")]
         if mirrors(self._state, trial) or not self._assessor.tables.row(trial).count:
             return [self._go_on(trial)]
+        if (near := self._neighbourhood()) and near.holds(trial):
+            return [self._go_on(trial)]
         pauses = self._client.can_pause and self._situation().staged
         if pauses and self._is_opening() and self._can_start(beside=trial):
             return [Pause(trial)]
-        if len(self._outlook().trials) < 3:
+        # Where stopping a run buys no other, there is no hurry to trust early values.
+        if len(self._outlook().trials) < 3 or not (self._situation().staged or self._has_leaders()):
             return [self._go_on(trial)]
         options = self._options()
         rate, chance = options[trial.number]
@@ -129,17 +137,20 @@ class AutoSearch:
     def revive(self) -> Trial | None:
         if not (paused := self._paused()) or len(self._running()) >= self._client.width():
             return None
+        if self._neighbourhood() and self._can_start():
+            return None
         has_winner = any(map(is_eligible, self._state.by_number.values()))
         if (has_winner and not self._client.is_open()) or (
             self._is_opening() and self._can_start()
         ):
             return None
         options, least = self._options(), self._rate_of_new()
+        may_give_up = self._situation().staged or self._has_leaders()
         worthy = [
             trial
             for trial in paused
             if options[trial.number].rate >= least and self._fits(trial, None)
-            if options[trial.number].chance >= _HOPELESS or not has_winner
+            if options[trial.number].chance >= _HOPELESS or not (has_winner and may_give_up)
         ]
         if best := max(worthy, key=lambda trial: options[trial.number].rate, default=None):
             self._go_on(best)
@@ -168,6 +179,9 @@ class AutoSearch:
         state, spending = self._state, self._spending
         cost, started = spending.cost or math.inf, len(state.by_number)
         by_trials = math.inf if state.budget is None else state.budget - started
+        if (size := self._assessor.encoding.size) < started + by_trials:
+            repeats = sum(trial.repeats is not None for trial in state.by_number.values())
+            by_trials = min(by_trials, size - started + repeats)
         by_clock = self._client.time_left() * spending.spent if spending.spent else math.inf
         by_steps = min(spending.unspent, by_clock) / cost if spending.cost else math.inf
         if by_steps < by_trials:
@@ -185,6 +199,33 @@ class AutoSearch:
             return True
         within_share = situation.total - situation.left < 1 + _OPENING_SHARE * situation.total
         return within_share and started < 20 + 2 * size
+
+    def _neighbourhood(self) -> Neighbourhood | None:
+        """Return where the search refines, once it has come to that."""
+        state, situation, tables = self._state, self._situation(), self._assessor.tables
+        objectives = state.sweep.objectives
+        if objectives[1:] or situation.left > trainings_for(situation.total, tables.encoding):
+            return None
+        if not self._near or self._near[0] != (tables, len(state.ended)):
+            ended = [trial for trial in state.trials if trial.state not in ("running", "pruned")]
+            leaders = ranked(objectives, ended)
+            near = Neighbourhood(tables, objectives[0], leaders, ended) if leaders else None
+            self._near = (tables, len(state.ended)), near
+        return self._near[1]
+
+    def _refinements(self, near: Neighbourhood, rng: np.random.Generator) -> Iterator[Floats]:
+        """Among few whole numbers, all the neighbours may have run already."""
+
+        def feasible(points: Floats) -> Floats:
+            constrained = self._state.sweep.metric_constraints
+            return self._outlook().feasible(points, None) if constrained else np.ones(len(points))
+
+        yield from near.to_start(self._pending_points(), feasible, rng)
+        yield from self._best_new()[1]
+
+    def _has_leaders(self) -> bool:
+        complete = (trial for trial in self._state.by_number.values() if trial.state == "complete")
+        return len(list(itertools.islice(complete, _FIRST_TRIALS))) == _FIRST_TRIALS
 
     def _has_scores(self) -> bool:
         return any(self._assessor.tables.row(one).count for one in self._state.by_number.values())

@@ -1,0 +1,83 @@
+"""`method: auto` beside TPE and Optuna's GP on smooth functions, whose minimum is 0.
+
+    python -m benchmarks.smooth_functions [--trials 20 60] [--seeds 6]
+
+Each seed shifts the optimum, so that it is not in the middle. The figures are geometric means.
+"""
+
+import argparse
+import math
+import random
+import statistics
+import time
+import warnings
+
+import tuner
+
+
+def branin(x):
+    a, b = 15 * x[0] - 5, 15 * x[1]
+    valley = b - 5.1 * a**2 / (4 * math.pi**2) + 5 * a / math.pi - 6
+    return valley**2 + 10 * (1 - 1 / (8 * math.pi)) * (math.cos(a) + 1)
+
+
+def bowl(x, centre):
+    return sum(
+        3**at * (one - own) ** 2 for at, (one, own) in enumerate(zip(x, centre, strict=True))
+    )
+
+
+def rosenbrock(x, centre):
+    z = [1 + 3 * (one - own) for one, own in zip(x, centre, strict=True)]
+    return sum(100 * (z[at + 1] - z[at] ** 2) ** 2 + (1 - z[at]) ** 2 for at in range(len(z) - 1))
+
+
+def cliff(x, centre):
+    """It improves up to an edge, and diverges beyond it."""
+    room = centre[0] + centre[1] - x[0] - x[1]
+    return room + (x[0] - centre[0]) ** 2 if room >= 0 else math.nan
+
+
+FUNCTIONS = {
+    "Branin, 2 parameters": (2, lambda x, centre: branin(x)),
+    "cliff, 2": (2, cliff),
+    "bowl, 4": (4, bowl),
+    "Rosenbrock, 4": (4, rosenbrock),
+    "bowl in 3 of 30": (30, lambda x, centre: bowl(x[:3], centre[:3])),
+}
+
+
+def best_found(method, size, function, trials, seed):
+    rng = random.Random(seed)
+    centre, names = [rng.uniform(0.1, 0.9) for _ in range(size)], [f"x{at}" for at in range(size)]
+    spec = {"metric": "loss", "method": method, "trials": trials, "passes": 1, "seed": seed}
+    study = tuner.Study({**spec, "parameters": {n: {"min": 0.0, "max": 1.0} for n in names}})
+    while run := study.ask():
+        study.report(run, function([run.params[name] for name in names], centre))
+    return max(study.result().best.value, 1e-12)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=["auto", "tpe", "gp"])
+    parser.add_argument("--trials", type=int, nargs="*", default=[20, 60])
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--first-seed", type=int, default=0)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    print(f"| method | trials | {' | '.join(FUNCTIONS)} | CPU ms a trial |")
+    for trials in options.trials:
+        for method in options.methods:
+            began = time.process_time()
+            found = [
+                statistics.geometric_mean(best_found(method, *one, trials, seed) for seed in seeds)
+                for one in FUNCTIONS.values()
+            ]
+            cost = (time.process_time() - began) / (len(found) * len(seeds) * trials)
+            cells = " | ".join(f"{value:.2g}" for value in found)
+            print(f"| {method} | {trials} | {cells} | {1000 * cost:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

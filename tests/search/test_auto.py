@@ -1,0 +1,193 @@
+"""`method: auto`, on curves whose best configuration is known."""
+
+import itertools
+import math
+import random
+import statistics
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+
+import tuner
+from tuner.reporting.outcome import describe
+from tuner.search.auto.kernel import FeatureMap, Likelihood, Table, priors
+
+UNIT = {"min": 0.0, "max": 1.0}
+PASSES = 16
+
+
+def spec(trainings, parameters=None, passes=PASSES, **keys):
+    parameters = parameters or {"x": UNIT, "y": UNIT}
+    budget = {"passes": trainings * passes}
+    return {"metric": "loss", "passes": passes, "budget": budget, "parameters": parameters, **keys}
+
+
+def search(source, loss, *, can_pause=True, out=None, runs=math.inf):
+    """`loss` takes the parameters, the pass and the seed."""
+    with tuner.Study(source, out, can_pause) as study:
+        while runs and (run := study.ask()):
+            while study.report(run, loss(run.params, run.passes + 1, run.seed)):
+                pass
+            runs -= 1
+        return study.result()
+
+
+def bowl(params):
+    return (params["x"] - 0.2) ** 2 + (params["y"] - 0.7) ** 2
+
+
+def telling(params, at, seed):
+    return bowl(params) + 1 / at
+
+
+def silent(params, at, seed):
+    """Only the last pass says anything."""
+    return bowl(params) if at == PASSES else 2 + random.Random(f"{params}{at}").random()
+
+
+def test_the_likelihood_has_the_gradient_that_finite_differences_give():
+    rng = np.random.default_rng(0)
+    points = np.column_stack([rng.random((12, 2)), rng.integers(3, size=12)])
+    points[3, 1], points[11] = np.nan, points[0]
+    scores = np.where(rng.random((12, 4)) < 0.3, np.nan, rng.normal(size=(12, 4)))
+    table = Table(points, np.array([*range(11), 0]), scores, np.array([2.0, 5, 10]))
+    features = FeatureMap(np.array([0, 0, 3]), np.array([0.5, 0.2, 1]), np.ones(3))
+    likelihood, vector = Likelihood(features, table), rng.normal(size=len(priors(features, table)))
+    numeric = approx_fprime(vector, lambda one: likelihood.cost(one)[0], 1e-6)
+    assert likelihood.cost(vector)[1] == pytest.approx(numeric, abs=1e-3)
+
+
+@pytest.mark.parametrize("can_pause", [True, False])
+def test_it_stops_runs_early_as_far_as_early_values_tell(can_pause):
+    told, untold = (search(spec(12), loss, can_pause=can_pause) for loss in (telling, silent))
+    assert len(told.records) > 1.3 * len(untold.records)
+    assert bowl(told.best.params) < 0.01
+    assert "Values at pass 3 were a good guide" in describe(told)
+    assert "Values at pass 3 predicted little" in describe(untold)
+
+
+def test_a_paused_run_goes_on_from_where_it_was():
+    calls = []
+
+    def loss(params, at, seed):
+        calls.append((str(params), seed, at))
+        return telling(params, at, seed)
+
+    search(spec(8), loss)
+    assert len(set(calls)) == len(calls)
+    returns = [b for a, b in itertools.pairwise(calls) if a[:2] != b[:2] and b[2] > 1]
+    assert returns
+
+
+def test_it_finds_the_slow_starter_beside_the_cliff():
+    """The largest stable step ends best, although it begins worse than a smaller one."""
+
+    def loss(params, at, seed):
+        if (step := params["step"]) > 0.2:
+            return 10.0 ** (3 * at)
+        return (1 + 2e3 * step**2) * math.exp(-6 * step * at)
+
+    parameters = {"step": {"min": 1e-6, "max": 10, "log": True}, "y": UNIT}
+    result = search(spec(30, parameters, metric={"name": "loss", "log": True}), loss)
+    assert 0.1 < result.best.params["step"] <= 0.2
+    assert result.counts["diverged"] < len(result.records) / 3
+
+
+def test_wild_outliers_do_not_mislead_it():
+    def loss(params, at, seed):
+        return 1e200 if random.Random(str(params)).random() < 0.15 else bowl(params)
+
+    assert search(spec(30, passes=1), loss).best.value < 0.003
+
+
+def test_it_takes_choices_integers_and_conditions():
+    parameters = {
+        "optimizer": {"values": ["sgd", "adam", "rmsprop"]},
+        "momentum": {**UNIT, "when": {"optimizer": "sgd"}},
+        "layers": {"min": 1, "max": 8},
+        "decay": {"min": 1e-4, "max": 1, "log": True, "or_zero": True},
+    }
+
+    def loss(params, at, seed):
+        assert ("momentum" in params) == (params["optimizer"] == "sgd")
+        assert type(params["layers"]) is int
+        return 2 * abs(params.get("momentum", 0.5) - 0.7) + abs(params["layers"] - 6) / 4
+
+    best = search(spec(40, parameters, passes=1), loss).best.params
+    assert (best["optimizer"], best["layers"]) == ("sgd", 6)
+    assert best["momentum"] == pytest.approx(0.7, abs=0.05)
+
+
+def test_it_finds_the_three_parameters_that_matter_among_thirty():
+    def loss(params, at, seed):
+        return sum((params[name] - 0.2) ** 2 for name in ("p3", "p17", "p29"))
+
+    parameters = {f"p{index}": UNIT for index in range(30)}
+    # Sixty random points come this near in one search of thirty.
+    assert search(spec(60, parameters, passes=1), loss).best.value < 0.05**2
+
+
+def test_a_small_space_is_used_up():
+    result = search(spec(30, {"x": {"values": [0.1, 0.2]}, "y": {"min": 0, "max": 1}}), telling)
+    assert len({str(trial.params) for trial in result.records}) == 4
+    assert (result.status, result.best.params) == ("finished", {"x": 0.2, "y": 1})
+
+
+def test_under_noise_it_repeats_contenders_and_passes_over_the_luckiest_run():
+    def loss(params, at, seed):
+        return bowl(params) + random.Random(f"{params}{seed}").gauss(0, 0.1)
+
+    results = [search(spec(30, passes=1, seed=100 * seed), loss) for seed in range(6)]
+    named = [bowl(result.best.params) for result in results]
+    luckiest = [min(result.ranking, key=lambda trial: trial.value) for result in results]
+    assert statistics.fmean(named) < statistics.fmean(bowl(trial.params) for trial in luckiest)
+    for result, lucky in zip(results, luckiest, strict=True):
+        assert (lucky is not result.best) == ("had the best single score" in describe(result))
+        for trial in (trial for trial in result.records if trial.repeats is not None):
+            assert trial.params == result.records[trial.repeats].params
+        assert len({(str(t.params), t.seed) for t in result.records}) == len(result.records)
+
+
+def test_a_poor_default_fades():
+    parameters = {"x": {**UNIT, "default": 0.95}, "y": {**UNIT, "default": 0.05}}
+    result = search(spec(25, parameters, passes=1), lambda params, at, seed: bowl(params))
+    assert result.records[0].params == {"x": 0.95, "y": 0.05}
+    assert result.best.value < 0.003
+
+
+def test_runs_that_are_out_together_lie_apart():
+    study = tuner.Study(spec(100, passes=1))
+    for _ in range(20):
+        study.report(run := study.ask(), bowl(run.params))
+    points = [list(study.ask().params.values()) for _ in range(8)]
+    assert min(math.dist(a, b) for a in points for b in points if a is not b) > 0.03
+
+
+@pytest.mark.parametrize("runs", [3, 17, 30])
+def test_a_resumed_search_runs_the_same_trials(tmp_path, runs):
+    def loss(params, at, seed):
+        return telling(params, at, seed) + random.Random(f"{params}{seed}").gauss(0, 0.02)
+
+    def course(result):
+        return [(t.params, t.seed, t.state, t.passes) for t in result.records], result.best.number
+
+    whole = search(spec(18), loss, can_pause=False)
+    search(spec(18), loss, can_pause=False, out=tmp_path, runs=runs)
+    assert runs < len(whole.records)
+    assert course(search(spec(18), loss, can_pause=False, out=tmp_path)) == course(whole)
+
+
+def test_a_sweep_of_cohorts_that_is_killed_ends_as_one_that_is_not(inline, tmp_path):
+    source = {
+        "trainable": "td",
+        "data": {"generator": "random_mdp", "transitions": 200, "features": 5},
+        **spec(16, {"sigma_theta": {"min": 1e-5, "max": 10, "log": True}}, metric="mspbe"),
+    }
+    whole = inline(source)
+    assert whole.records[0].params == {"sigma_theta": 0.001}
+    inline(source, tmp_path / "cut", until=lambda state: state.progress.done > 100)
+    resumed = inline(source, tmp_path / "cut")
+    assert [(t.params, t.passes) for t in resumed.records] == [
+        (t.params, t.passes) for t in whole.records
+    ]
