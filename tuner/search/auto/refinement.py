@@ -41,7 +41,7 @@ class Neighbourhood:
     def __init__(
         self, tables: Tables, objective: Objective, leaders: Sequence[Trial], ended: Sequence[Trial]
     ) -> None:
-        """`leaders` can win, and come best first. `ended` has all the trials that were not stopped."""
+        """`leaders` can win, and come best first. `ended` has the trials not stopped early."""
         self._tables, self._objective, self._ended = tables, objective, ended
         self._ordered = ordered = tables.encoding.choices == 0
         elite = tables.points(leaders[: _ELITE + ordered.sum() // 2])
