@@ -5,7 +5,7 @@ RAY_BOUNDS := $(shell sed -n 's/^ *"ray\[.*\]\(.*\)",/\1/p' pyproject.toml)
 RAY_newest := ray$(RAY_BOUNDS)
 RAY_oldest := ray$(subst >=,==,$(RAY_BOUNDS))
 
-.PHONY: sweep test lint pytest recipes test-slurm test-ray-versions constraints
+.PHONY: sweep test lint pytest recipes test-slurm test-clusters test-ray-versions constraints
 
 sweep: .venv/.installed
 	$(BIN)/tuner sweep svrg.yaml
@@ -34,6 +34,10 @@ gpu-check: .venv/.installed
 .PHONY: test-gpus
 test-gpus: .venv/.installed-dev
 	$(BIN)/pytest -q tests/gpus
+
+# An autoscaler, `ray job submit`, and trials that start Ray actors, on Rays of this machine.
+test-clusters: .venv/.installed-dev
+	$(BIN)/pytest -q -m slow_cluster
 
 # Starts a SLURM of three machines in network namespaces, and ends it. It needs root, and Debian's
 # slurmctld, slurmd, slurm-client, bindfs and iproute2.

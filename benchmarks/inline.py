@@ -23,7 +23,7 @@ class Killed(BaseException):
 class InlineEngine:
     """Each call of `receive` lets one worker do one round."""
 
-    dashboard = None
+    dashboard = demand = None
 
     def __init__(self, workers, specs, is_killed):
         self._cpus, self._specs, self._is_killed = workers, specs, is_killed

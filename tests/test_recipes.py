@@ -56,8 +56,16 @@ def passes_so_far(out):
         return 0
 
 
-def interrupt_after_two_passes(file, out):
-    with subprocess.Popen([TUNER, "sweep", file, "--out", out, *ONE_WORKER]) as sweep:
+def as_grid_of_two(recipe, parameters, tmp_path):
+    file = shutil.copytree(EXAMPLES / recipe, tmp_path / "recipe") / "sweep.yaml"
+    settings = YAML(typ="safe").load(file)
+    settings["parameters"] |= parameters
+    YAML(typ="safe").dump({**settings, "method": "grid", "trials": 2}, file)
+    return file, settings
+
+
+def interrupt_after_two_passes(file, out, flags=ONE_WORKER):
+    with subprocess.Popen([TUNER, "sweep", file, "--out", out, *flags]) as sweep:
         try:
             while passes_so_far(out) < 2:
                 assert sweep.poll() is None
@@ -77,11 +85,8 @@ def logged_by_the_library(folder, name):
 def test_an_interrupted_sweep_hands_back_the_model_that_it_scored(
     recipe, parameters, steps, tmp_path
 ):
-    folder = shutil.copytree(EXAMPLES / recipe, tmp_path / "recipe")
-    file, out, exported = folder / "sweep.yaml", tmp_path / "out", tmp_path / "winner"
-    settings = YAML(typ="safe").load(file)
-    settings["parameters"] |= parameters
-    YAML(typ="safe").dump({**settings, "method": "grid", "trials": 2}, file)
+    file, settings = as_grid_of_two(recipe, parameters, tmp_path)
+    folder, out, exported = file.parent, tmp_path / "out", tmp_path / "winner"
     name, axis = settings["metric"]["name"], settings["metric"]["step"]
     given = set(folder.iterdir())
 
@@ -107,7 +112,26 @@ def test_an_interrupted_sweep_hands_back_the_model_that_it_scored(
     assert float(score) == pytest.approx(result.best.value, rel=1e-5)
 
 
-@pytest.mark.parametrize("recipe", [one.id for one in RECIPES])
+@pytest.mark.slow_recipe
+@pytest.mark.timeout(1200)
+def test_rllib_starts_its_actors_inside_each_trial(tmp_path):
+    parameters = {"lr": {"values": [1e-3, 1e-7]}, "entropy_coeff": 0.0, "timesteps": 6000}
+    file, _ = as_grid_of_two("rllib", parameters, tmp_path)
+    out, exported = tmp_path / "out", tmp_path / "winner"
+    interrupt_after_two_passes(file, out, ("--workers", "1"))
+    assert 2 <= passes_so_far(out) < 6
+    run(TUNER, "resume", out, "--workers", "1")
+
+    result = tuner.load(out)
+    assert list(result.trials["state"]) == ["complete", "pruned"]
+    winner, _ = (curve for _, curve in result.history.groupby("number"))
+    assert list(winner["timesteps"]) == list(range(1000, 6001, 1000))
+    run(TUNER, "export", out, "--files", exported)
+    score = run(sys.executable, file.with_name("score.py"), exported).splitlines()[-1]
+    assert float(score) == result.best.value
+
+
+@pytest.mark.parametrize("recipe", [*(one.id for one in RECIPES), "rllib"])
 def test_the_manual_quotes_the_recipe_as_it_is(recipe):
     page = (EXAMPLES.parent / "docs/recipes.md").read_text()
     _, found, rest = page.partition((EXAMPLES / recipe / "sweep.yaml").read_text())

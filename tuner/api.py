@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tuner import config, store
 from tuner.config.methods import import_path
+from tuner.engines.ray import submitted
 from tuner.errors import InputError, Interrupted, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
@@ -17,6 +18,7 @@ from tuner.reporting.conclusion import conclude
 from tuner.reporting.progress import choose_progress
 from tuner.result import Result
 from tuner.store import events
+from tuner.store.folder import HOME
 from tuner.usercode.parameter_names import has_parameter
 
 if TYPE_CHECKING:
@@ -57,7 +59,8 @@ def sweep(
     inputs = SweepInputs.for_workers(plan, display.note)
     _ = inputs.earlier_trials  # A source that cannot be read must leave no folder behind.
     origin = provenance.collect(plan, inputs.data_paths)
-    folder = store.Folder.create(plan.name, None if out is None else Path(out))
+    home = Path.home() / HOME if submitted.working_dir() else HOME
+    folder = store.Folder.create(plan.name, None if out is None else Path(out), home)
     with store.Writer(folder, new=(plan, origin)) as writer:
         return _drive(writer, inputs, display, options)
 

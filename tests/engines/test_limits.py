@@ -102,6 +102,15 @@ def test_the_local_engine_starts_one_worker_on_one_cpu(tmp_path, monkeypatch, ca
     assert "on 1 worker." in capsys.readouterr().err
 
 
+def test_no_more_workers_start_than_the_memory_holds(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "3072")
+    sweep = source("Bowl", {"x": {"values": [0.1, 0.2, 0.3]}}, method="grid")
+    tuner.sweep(sweep, out=tmp_path / "s", engine="local", resources={"cpu": 0.1, "memory": 2})
+    assert "on 1 worker." in capsys.readouterr().err
+    with pytest.raises(tuner.InputError, match=r"with 4 GB, which no machine.*with 3 GB"):
+        tuner.sweep(sweep, out=tmp_path / "t", engine="local", resources={"memory": 4})
+
+
 @pytest.mark.ray
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets the affinity")
 def test_ray_keeps_to_the_affinity_the_memory_and_the_ports(tmp_path):

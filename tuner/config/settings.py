@@ -186,6 +186,7 @@ class ScheduleEntry(_Section):
 
 class Resources(_Section):
     cpu: Annotated[Number, Field(ge=0.01)] = 1
+    memory: Annotated[Number, Field(gt=0)] | None = None
     gpu: Annotated[Number, Field(ge=0)] | Literal["auto"] = 0
 
     @pydantic.field_validator("gpu", mode="wrap")

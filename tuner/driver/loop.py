@@ -9,6 +9,7 @@ from tuner.driver.assignments import Assigner
 from tuner.driver.card_sharing import CardSharing
 from tuner.driver.checks import SharedFileCheck
 from tuner.driver.forks import PendingForks
+from tuner.driver.growth import Growth
 from tuner.driver.notifier import Notifier
 from tuner.driver.pool import Worker, WorkerPool
 from tuner.driver.retention import CellRetention
@@ -49,6 +50,7 @@ class Driver:
         engine: Engine,
         sizer: CellSizers,
         sharing: CardSharing,
+        growth: Growth,
         allowed_workers: Callable[[], int],
         observers: Sequence[Observer],
     ) -> None:
@@ -60,7 +62,7 @@ class Driver:
         self._sizer, self._allowed_workers = sizer, allowed_workers
         self._counted_at = time.monotonic()
         self._pool = pool = WorkerPool(engine, sharing.next_request)
-        self._sharing = sharing
+        self._sharing, self._growth = sharing, growth
         self._retention = CellRetention(state, files)
         self._retries = RetryPolicy(state)
         self._assigner = Assigner(study, pool, sizer, files, self._retention, self._retries)
@@ -79,6 +81,8 @@ class Driver:
                 return True
             if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
                 self._sizer.workers, self._counted_at = self._allowed_workers(), time.monotonic()
+                cohorts = self._assigner.waiting / self._sizer.largest
+                self._growth.review(self._pool, self._sizer.workers, cohorts)
             self._sharing.review(self._pool.workers.values(), len(self._assigner.need_a_card))
             self._pool.resize(self._sizer.workers, self._assigner.waiting)
             if not any(worker.host for worker in self._pool.workers.values()):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.config import Sweep
 from tuner.driver.devices import Devices, choose_devices
@@ -13,6 +13,7 @@ from tuner.errors import InputError
 from tuner.worker.messages import Datasets
 
 MAX_WORKERS = 1000
+_GB = 1 << 30
 
 SHARING_SWEEPS: ContextVar[Callable[[bool], tuple[int, int]]] = ContextVar(
     "sharing_sweeps", default=lambda wants_gpus: (1, 1)
@@ -35,7 +36,7 @@ class Capacity:
     def shares(self, request: WorkerRequest, workers: int | None) -> tuple[int, int]:
         """Return that number, and what it would be if the cards set no limit."""
         on_cpus, on_gpus = SHARING_SWEEPS.get()(request.gpu > 0)
-        by_cpus = self.room_for(WorkerRequest(request.cpu)) // on_cpus
+        by_cpus = self.room_for(replace(request, gpu=0)) // on_cpus
         by_cpus = min(by_cpus, workers or MAX_WORKERS, MAX_WORKERS)
         by_cards = self.room_for(request) // on_gpus if request.gpu else by_cpus
         return max(1, min(by_cards, by_cpus)), max(1, by_cpus)
@@ -43,12 +44,27 @@ class Capacity:
 
 def _fit(node: NodeResources, request: WorkerRequest) -> int:
     count = math.floor(node.get("CPU", 0) / request.cpu + 1e-9)
+    if request.memory:
+        count = min(count, int(node.get("memory", 0) // request.memory))
     if not request.gpu:
         return count
     gpus = node.get("GPU", 0)
     # A fraction cannot straddle two GPUs.
     shares = gpus // request.gpu if request.gpu >= 1 else gpus * math.floor(1 / request.gpu + 1e-9)
     return min(count, int(shares))
+
+
+def _shortage(request: WorkerRequest, nodes: Sequence[NodeResources]) -> str:
+    most = {key: max((n.get(key, 0) for n in nodes), default=0) for key in ("CPU", "GPU", "memory")}
+    wanted = f"{request.cpu:g} CPU" + (f" and {request.gpu:g} GPU" if request.gpu else "")
+    offered = f"{most['CPU']:g} CPU and {most['GPU']:g} GPU"
+    if request.memory:
+        wanted += f", with {request.memory / _GB:g} GB"
+        offered += f", with {most['memory'] / _GB:.3g} GB"
+    return (
+        f"resources: each worker asks for {wanted}, which no machine of this cluster can give. "
+        f"The largest has {offered}."
+    )
 
 
 @dataclass(frozen=True)
@@ -61,24 +77,25 @@ class Placement:
     workers: int | None
     capacity: Capacity
 
-    def devices(self, *, shared: bool = False) -> Devices:
-        """Choose what each worker asks for. Raises `InputError` if no machine can give that."""
+    def devices(self, *, shared: bool = False, may_grow: bool = False) -> Devices:
+        """Choose what each worker asks for.
+
+        Raises `InputError` if no machine can give that, unless the cluster `may_grow`.
+        """
         capacity, on_gpu = self.capacity, WorkerRequest(gpu=1)
         cards = sum(node.get("GPU", 0) for node in capacity.nodes if node.get("CPU"))
         chosen = choose_devices(
             self.sweep, cards, lambda: self.sizer(on_gpu).largest, shared=shared
         )
-        request = chosen.request
-        wanted = f"{request.cpu:g} CPU" + (f" and {request.gpu:g} GPU" if request.gpu else "")
-        if not capacity.room_for(request):
-            most = {
-                k: max((n.get(k, 0) for n in capacity.nodes), default=0) for k in ("CPU", "GPU")
-            }
-            raise InputError(
-                f"resources: each worker asks for {wanted}, which no machine of this cluster can "
-                f"give. The largest has {most['CPU']:g} CPU and {most['GPU']:g} GPU."
-            )
-        return chosen
+        if (resources := self.sweep.settings.resources) and resources.memory:
+            chosen = replace(chosen, request=replace(chosen.request, memory=resources.memory * _GB))
+        if capacity.room_for(chosen.request):
+            return chosen
+        problem = _shortage(chosen.request, capacity.nodes)
+        if not may_grow:
+            raise InputError(problem)
+        waiting = "The sweep waits for one, which an autoscaler may add."
+        return replace(chosen, text=f"{chosen.text}\n{problem} {waiting}")
 
     def sizer(self, request: WorkerRequest) -> CellSizers:
         kernels = [self._kernel(cell, request.device) for cell in self.sweep.cells]

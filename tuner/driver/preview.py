@@ -4,7 +4,7 @@ from tuner import cards, usercode
 from tuner.config import Sweep
 from tuner.driver.devices import on_the_cpu
 from tuner.driver.placement import Capacity, Placement
-from tuner.engines.limits import usable_cpus
+from tuner.engines.limits import usable_cpus, usable_memory
 from tuner.errors import InputError
 from tuner.inputs.sweep_inputs import SweepInputs
 
@@ -14,7 +14,7 @@ def preview_devices(sweep: Sweep) -> str:
     here = cards.usable_cards(asked_for=bool(resources and resources.gpu))
     # The data decides the size of a cohort, which matters only when there is a choice.
     chooses = here and not resources and any(spec.cohort_size for spec in sweep.specs)
-    capacity = Capacity([{"CPU": usable_cpus(), "GPU": len(here)}])
+    capacity = Capacity([{"CPU": usable_cpus(), "GPU": len(here), "memory": usable_memory()}])
     try:
         data = SweepInputs.prepare(sweep, lambda remark: None).data if chooses else {}
         devices = Placement(sweep, data, sweep.budget, None, capacity).devices()

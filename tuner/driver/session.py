@@ -12,10 +12,12 @@ from typing import Literal, get_args
 
 from tuner.driver.card_sharing import CardSharing
 from tuner.driver.device_race import DeviceRace
+from tuner.driver.growth import Growth
 from tuner.driver.loop import Driver
 from tuner.driver.packing import Packing
 from tuner.driver.placement import Capacity, Placement
 from tuner.engines.base import Engine
+from tuner.engines.ray import submitted
 from tuner.errors import InputError, TunerError
 from tuner.inputs.sweep_inputs import SweepInputs
 from tuner.observer import Observer
@@ -40,6 +42,8 @@ class EngineOptions:
             raise InputError(f"engine must be ray or local, not {self.engine!r}.")
         if self.address and self.engine == "local":
             raise InputError("--address names a Ray cluster, so it cannot go with --engine local.")
+        if self.engine == "ray" and self.address in (None, "", "auto"):
+            object.__setattr__(self, "address", submitted.cluster_address() or self.address)
 
 
 def run_session(
@@ -122,7 +126,8 @@ def _connect(
 
     sweep, budget = writer.state.sweep, writer.state.budget
     placement = Placement(sweep, inputs.release_data(), budget, workers(), Capacity(engine.nodes()))
-    devices = placement.devices(shared=options.address not in (None, "local"))
+    shared = options.address not in (None, "local")
+    devices = placement.devices(shared=shared, may_grow=engine.demand is not None)
     setup = WorkerSetup.of(inputs.sweep, writer.folder.path, files.staging)
     setup = dataclasses.replace(setup, wandb=writer.state.wandb_runs)
     engine.start(setup, placement.data)
@@ -140,7 +145,8 @@ def _connect(
         return sharing.allowed(*Capacity(engine.nodes()).shares(request, workers()))
 
     sizer.budget, sizer.workers = writer.state.budget, allowed_workers()
-    return Driver(writer, files, engine, sizer, sharing, allowed_workers, observers)
+    growth = Growth(engine.demand, request, workers)
+    return Driver(writer, files, engine, sizer, sharing, growth, allowed_workers, observers)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from tuner.worker.messages import Card, Order, Report, WorkerSetup
 
 NodeResources = Mapping[str, float]
-"""What one machine offers, under the names `CPU` and `GPU`."""
+"""What one machine offers, under the names `CPU`, `GPU` and `memory`, in bytes."""
 
 EXIT_SECONDS = 5
 """How long a worker has to end its runs' processes, once it is told to shut down."""
@@ -15,7 +15,7 @@ EXIT_SECONDS = 5
 
 @dataclass(frozen=True)
 class WorkerRequest:
-    """What a worker is given. It sees no card but those that the last three fields grant."""
+    """What a worker is given. It sees only the cards that `gpu`, `beside` or `sees_card` grant."""
 
     cpu: float = 1
     gpu: float = 0
@@ -23,16 +23,27 @@ class WorkerRequest:
     """It uses this card, which another worker of the sweep has reserved."""
     sees_card: bool = False
     """It sees one of its machine's cards, which is not reserved for it."""
+    memory: float = 0
+    """In bytes. It decides how many workers fit, and is not enforced."""
 
     @property
     def device(self) -> str:
         return "cuda" if self.gpu or self.beside else "cpu"
 
 
+class Demand(Protocol):
+    """The way to tell a cluster's autoscaler, if it has one, that more machines would be used."""
+
+    def set(self, request: WorkerRequest, count: int) -> None:
+        """Ask for room for `count` more workers, in place of what was asked before."""
+
+
 class Engine(Protocol):
     """Workers are named by numbers that the driver chooses, and that are never used again."""
 
     dashboard: str | None
+    demand: Demand | None
+    """None if no autoscaler can add machines."""
 
     def nodes(self) -> Sequence[NodeResources]:
         """Return the machines that are alive now."""

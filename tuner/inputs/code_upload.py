@@ -24,6 +24,13 @@ class CodeUpload:
     bundle: Bundle
     stamps: Mapping[Path, tuple[int, int] | None]
     """The size and time of each script. A worker whose files match uses them in place."""
+    inside: str = _INSIDE
+    """Where the bundle lies in a worker's working directory."""
+
+    @classmethod
+    def by_others(cls, working_dir: Path) -> "CodeUpload":
+        """Describe a folder that is the working directory of every worker already."""
+        return cls(Bundle(working_dir, [working_dir], ()), {}, inside="")
 
     @classmethod
     def pack(cls, sweep: Sweep, archive: Path, note: Callable[[str], None]) -> "CodeUpload | None":
@@ -45,7 +52,7 @@ class CodeUpload:
         """Lead a worker's paths to the unpacked copy, unless it sees the original `folder`."""
         if folder.is_dir() and all(_stamp(file) == stamp for file, stamp in self.stamps.items()):
             return PathMapper()
-        mapper = PathMapper(self.bundle, unpacked_in / _INSIDE)
+        mapper = PathMapper(self.bundle, unpacked_in / self.inside)
         Path(mapper.moved(str(folder))).mkdir(parents=True, exist_ok=True)
         return mapper
 

@@ -108,6 +108,7 @@ def submit_sweep(
     """Return the job's id, or in a dry run its script, and the sweep's folder."""
     plan = api.planned(file, overrides, display)
     inputs = SweepInputs.for_workers(plan, display.note)
+    _ = inputs.earlier_trials  # A source that cannot be read is refused now, and not in the job.
     existed = bool(out and out.exists())
     folder = store.Folder.create(plan.name, out)
     with contextlib.ExitStack() as undo:

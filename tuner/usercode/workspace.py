@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -15,6 +15,14 @@ from tuner.usercode import wandb_runs
 
 class UncachedLoader(SourceFileLoader):
     """Compiles the source itself: a .pyc misses an edit that keeps the size and the second."""
+
+    on_import: ClassVar[list[Callable[[ModuleType], None]]] = []
+    """These are called with each module of the user's, before its code runs."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        for action in self.on_import:
+            action(module)
+        super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)

@@ -16,8 +16,8 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TextIO
 
 from tuner.cards import usable_cards
-from tuner.engines.base import EXIT_SECONDS, NodeResources, WorkerRequest
-from tuner.engines.limits import usable_cpus
+from tuner.engines.base import EXIT_SECONDS, Demand, NodeResources, WorkerRequest
+from tuner.engines.limits import usable_cpus, usable_memory
 from tuner.engines.local import shared_file
 from tuner.errors import TunerError
 from tuner.worker.messages import Card, Lost, Order, Report, Shutdown, WorkerSetup
@@ -33,11 +33,13 @@ class _Process:
 
 class LocalEngine:
     dashboard: str | None = None
+    demand: Demand | None = None
 
     def __init__(self, log: TextIO, *, asked_for_gpus: bool) -> None:
         """`log` takes what native code in the workers prints."""
         self._log = log
         self._cpus, self._gpus = usable_cpus(), usable_cards(asked_for=asked_for_gpus)
+        self._memory = usable_memory()
         self._processes: dict[int, _Process] = {}
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -50,7 +52,7 @@ class LocalEngine:
             self._shared.close()
 
     def nodes(self) -> Sequence[NodeResources]:
-        return [{"CPU": self._cpus, "GPU": len(self._gpus)}]
+        return [{"CPU": self._cpus, "GPU": len(self._gpus), "memory": self._memory}]
 
     def start(self, setup: WorkerSetup, data: Any) -> None:
         try:

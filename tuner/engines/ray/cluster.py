@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuner.engines.limits import usable_cpus
-from tuner.engines.ray import compat, joining
+from tuner.engines.ray import compat, joining, submitted
 from tuner.engines.ray.dashboard_proxy import DashboardProxy
 from tuner.engines.ray.node import ClusterMembership
 from tuner.engines.ray.processes import ProcessGroup, temporary_folder
@@ -66,7 +66,7 @@ def start_ray(
         # `ray.init` points this variable at Ray's debugger, and leaves it so.
         cleanup.enter_context(environment({"PYTHONBREAKPOINT": os.getenv("PYTHONBREAKPOINT", "")}))
         if address and address != "local":
-            cleanup.enter_context(compat.safe_settings(joining.shared_token()))
+            cleanup.enter_context(compat.safe_settings(_credentials_for(address)))
             dashboard = _join(address, options, cleanup)
         else:
             cleanup.enter_context(compat.safe_settings({}))
@@ -92,6 +92,13 @@ def has_node_here(address: str) -> bool:
     """Returns whether this machine already belongs to the cluster at `address`."""
     with compat.safe_settings(joining.shared_token()):
         return joining.Head.check(address).has_node_here()
+
+
+def _credentials_for(address: str) -> dict[str, str]:
+    """A job runs on its cluster already, so it goes without a token if that asks for none."""
+    if address == submitted.cluster_address() and compat.is_open_to_all(joining.probe(address)[0]):
+        return {"RAY_AUTH_MODE": "disabled"}
+    return joining.shared_token()
 
 
 def _start_with_retries(

@@ -180,6 +180,23 @@ def start_worker_node(address: str, ip: str, cpus: int | None, gpus: int | None)
     node.Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=True)
 
 
+def unplaced_actors() -> dict[str, str]:
+    """Returns, by id, the class of each actor that this node's workers are waiting to start.
+
+    Ray's public way to ask needs the dashboard, and without asking a sweep would hang in silence.
+    """
+    import ray
+    from ray._private import state
+
+    context = ray.get_runtime_context()
+    job = ray.JobID(bytes.fromhex(context.get_job_id()))
+    return {
+        id: actor["ActorClassName"]
+        for id, actor in state.actors(job_id=job, actor_state_name="PENDING_CREATION").items()
+        if actor["OwnerAddress"]["NodeID"] == context.get_node_id() and not actor["Pid"]
+    }
+
+
 class HeadClient:
     """A client of a cluster's head that needs no node, and so can try a token before joining.
 

@@ -11,8 +11,9 @@ from ray import tune
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tuner.engines.base import EXIT_SECONDS, NodeResources, WorkerRequest
+from tuner.engines.base import EXIT_SECONDS, Demand, NodeResources, WorkerRequest
 from tuner.engines.ray.cluster import node_resources
+from tuner.engines.ray.growth import PendingGroups, may_grow
 from tuner.engines.ray.mailbox import Mailbox
 from tuner.engines.ray.trainable import WorkerArguments, WorkerTrainable
 from tuner.engines.ray.tune_experiment import TUNE_ENVIRONMENT, TuneExperiment
@@ -33,6 +34,9 @@ class RayEngine:
         self._upload, self._title = upload, title
         self._workers: set[int] = set()
         self._cleanup = contextlib.ExitStack()
+        self.demand: Demand | None = PendingGroups() if may_grow() else None
+        if self.demand:
+            self._cleanup.callback(self.demand.set, WorkerRequest(), 0)
         # The mailbox lives on the driver's machine, since any other may die.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(Mailbox)

@@ -83,6 +83,11 @@ def publish_version(address: str) -> None:
     compat.HeadClient(address).put(_VERSION_KEY, __version__)
 
 
+def is_served(address: str) -> bool:
+    """Returns whether `tuner serve` has started the head, which has accepted us already."""
+    return compat.HeadClient(address).get(_VERSION_KEY) is not None
+
+
 def explain_failure(given: str, error: Exception) -> TunerError:
     """Turns Ray's failure to join into our error. Only a version mismatch is known to last."""
     if "Version mismatch" in str(error):

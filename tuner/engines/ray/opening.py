@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from tuner.config import Sweep
 from tuner.config.methods import sampler_named
 from tuner.engines.base import Engine
+from tuner.engines.ray import submitted
 from tuner.engines.ray.cluster import is_connected, start_ray
 from tuner.engines.ray.slurm_nodes import ray_in_job
 from tuner.inputs.code_upload import CodeUpload
@@ -34,7 +35,11 @@ def ray_engine(
         stack.enter_context(contextlib.redirect_stderr(_Forgiving(log)))
         archive = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "files.zip")
         joins = address not in (None, "", "local") and not is_connected()
-        upload = CodeUpload.pack(sweep, archive, note) if joins else None
+        shipped = submitted.working_dir() if joins else None  # Ray allows a job only one.
+        packed = CodeUpload.pack(sweep, archive, note) if joins and not shipped else None
+        upload = CodeUpload.by_others(shipped) if shipped else packed
+        if shipped and folder.resolve().is_relative_to(shipped.resolve()):
+            note(f"Ray may delete {folder} when this job ends. Give --out an absolute path.")
         needed = ["tuner.engines.ray.engine", sampler_named(sweep.settings.method).sampler]
         in_slurm = allocation.job_id() and not (joins or is_connected())
         notes: list[str] = []
@@ -47,7 +52,7 @@ def ray_engine(
                     dashboard_on_demand=True,
                     meanwhile=lambda: _import(needed),  # Ray's start is mostly a wait.
                     include_dashboard=None if dashboard else False,
-                    runtime_env={"working_dir": str(archive)} if upload else None,
+                    runtime_env={"working_dir": str(archive)} if packed else None,
                 )
             )
         for message in notes:

@@ -15,12 +15,14 @@ from ray.exceptions import RayError
 
 from tuner.cards import usable_cards
 from tuner.engines.base import EXIT_SECONDS, WorkerRequest
+from tuner.engines.ray import nesting
 from tuner.engines.ray.worker_log import WorkerLog
 from tuner.errors import TunerError
 from tuner.inputs.code_upload import CodeUpload, PathMapper
+from tuner.usercode import has_own_code
 from tuner.version import __version__
 from tuner.worker.loop import WorkerLoop
-from tuner.worker.messages import Card, Order, Report, Shutdown, WorkerSetup
+from tuner.worker.messages import Card, Notice, Order, Report, Shutdown, WorkerSetup
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,7 @@ class WorkerTrainable(tune.Trainable):
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        request: WorkerRequest = config["request"]
-        node = [{"ray.io/node-id": request.beside.machine}] if request.beside else None
-        bundles = [{"CPU": request.cpu, "GPU": request.gpu}]
-        return tune.PlacementGroupFactory(bundles, bundle_label_selector=node)
+        return nesting.placement(config["request"])
 
     def __repr__(self) -> str:
         return f"sweep {self.sweep_name}"
@@ -83,6 +82,8 @@ class WorkerTrainable(tune.Trainable):
         log = WorkerLog(setup.rules.objectives[0].name)
         channel = _MailboxChannel(given.mailbox, self.config["worker"], log)
         request: WorkerRequest = self.config["request"]
+        if any(map(has_own_code, setup.targets)):
+            nesting.allow_own_ray_code(request.cpu, lambda text: channel.send([Notice(text)]))
         loop = WorkerLoop(channel, setup, request.device, self._card(request))
         loop.run(lambda: paths.moved(ray.get(given.data)), request.cpu)
         return {"done": True}
