@@ -22,7 +22,7 @@ REPEATS = 3
 
 def svrg(trials, seed, **keys):
     """The reference workload: TPE, 50 passes, stopping only for divergence."""
-    return ours("svrg.yaml", trials=trials, seed=seed, early_terminate=None, confirm=None, **keys)
+    return ours("svrg.yaml", method="tpe", trials=trials, seed=seed, confirm=None, **keys)
 
 
 def versus(what, mine, theirs, target):

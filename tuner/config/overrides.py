@@ -59,8 +59,9 @@ def replace_budget(content: dict[str, Any], overrides: Mapping[str, Any]) -> Non
     """`--trials` takes the place of the file's `budget`, unless the file has both limits."""
     limits = ("trials", "run_cap")
     only_budget = content.get("budget") and not any(map(content.get, limits))
-    kept = any(name.removeprefix(".").partition(".")[0] == "budget" for name in overrides)
-    if only_budget and not kept and any(map(overrides.get, limits)):
+    # A bare number under that name is meant for a parameter.
+    kept = any(name.removeprefix(".").startswith("budget.") for name in overrides)
+    if only_budget and not kept and overrides.keys() & limits:
         del content["budget"]
         content["method"] = content.get("method") or "auto"
 

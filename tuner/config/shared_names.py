@@ -38,7 +38,10 @@ def apply(document: Document, changes: Mapping[str, Any], folder: Path) -> None:
             by_key.setdefault(key, {})[name] = value
         else:
             overrides.apply(document, {name: value})
-    code = _code(document, folder) if by_key.keys() - document.content.keys() else []
+    in_doubt = (
+        key not in document.content or _misfit(document, key, by_key[key]) for key in by_key
+    )
+    code = _code(document, folder) if any(in_doubt) else []
     for key, given in by_key.items():
         if _means_parameter(document, key, given, code):
             for name, value in given.items():
@@ -58,10 +61,11 @@ def _means_parameter(
     if name == key and isinstance(value, dict) and not value.keys() & _RANGE_KEYS:
         return False
     is_listed = key in _listed_names(document.content)
-    if key in document.content and not is_listed:
-        return False
     misfit = _misfit(document, key, given)
-    if is_listed or any(has_parameter(*one, each) for one in code for each in given):
+    is_known = any(has_parameter(*one, each) for one in code for each in given)
+    if key in document.content and not is_listed:
+        return bool(misfit and is_known)
+    if is_listed or is_known:
         if not misfit:
             advice = f"For the sweep's own {key}, write .{name}."
             document.warnings.append(f"--set {name} sets the parameter of that name. {advice}")
