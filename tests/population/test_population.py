@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import tuner
+from benchmarks import population
 from tests.population.descent import PASSES, expected
 from tests.toys import ROOT
 from tuner import config
@@ -49,7 +50,7 @@ def most_changed(result):
     ("code", "keys"),
     [
         ("descent:Descent", {}),
-        ("descent:Descent", {"pbt": {"every": 3, "explore": "pb2"}}),
+        ("descent:Descent", {"pbt": {"every": 3, "explore": "perturb"}}),
         ("descent:Descents", {}),
         ("descent:resumable", {"resumable": True, "passes": None}),
         ("tune_code:function", {"passes": None}),
@@ -123,6 +124,13 @@ def test_the_worst_are_replaced_by_the_best_and_no_pass_is_done_twice(inline, tm
     assert "Lineage" in page and "lr over time" in page and "width over time" not in page
 
 
+def test_a_falling_rate_beats_the_best_constant_one_on_a_noisy_quadratic(inline):
+    source = {**population.PROBLEMS["noisy"], "method": "pbt", "trials": 8, "passes": 40}
+    result = inline(source, pbt={"every": 4}, confirm={"top": 1, "seeds": 3})
+    assert result.confirmation.estimate.mean < 0.8 * population.best_constant(40)
+    assert result.best.params["lr"] < result.best.schedule[0].params["lr"] / 4
+
+
 def test_a_diverged_member_is_replaced(inline):
     result = inline(sweep(parameters={"cliff": 0.05}, trials=8))
     early = {t.number for t in result.records if t.state == "diverged" and t.passes <= 9}
@@ -135,7 +143,7 @@ def test_a_diverged_member_is_replaced(inline):
     ("code", "keys"),
     [
         ("descent:Descent", {"seeds": 2}),
-        ("descent:Descents", {"pbt": {"every": 3, "explore": "pb2"}}),
+        ("descent:Descents", {"pbt": {"every": 3, "explore": "perturb"}}),
         ("descent:resumable", {"resumable": True}),
     ],
 )
@@ -175,6 +183,12 @@ def test_members_obey_constraints_and_derived_values_follow(inline):
         assert change.params["half"] == change.params["lr"] / 2 < 0.2
     assert result.best.params["lr"] < 0.3
     assert replay(result).value == result.best.value
+
+
+def test_copies_learn_to_meet_a_constraint_although_breaking_it_gains_more(inline):
+    result = inline(sweep(constraints=["rate < 0.04"], trials=8, passes=20, pbt={"every": 2}))
+    later = [trial.params["lr"] for trial in result.records[-9:]]
+    assert sum(rate < 0.04 for rate in later) > 4
 
 
 def test_each_cell_of_a_comparison_has_its_own_population(inline):

@@ -173,7 +173,7 @@ class Budget(_Section):
 class Population(_Section):
     every: Count = 1
     """The loader fills it in, as a tenth of the passes."""
-    explore: Annotated[Literal["perturb", "pb2"], BeforeValidator(_word)] = "perturb"
+    explore: Annotated[Literal["perturb", "pb2"], BeforeValidator(_word)] = "pb2"
     fraction: Annotated[Number, Field(gt=0, le=0.5)] = 0.25
     change: Annotated[list[str], BeforeValidator(_as_list)] | None = None
     inherit: Annotated[list[str], BeforeValidator(_as_list)] = []

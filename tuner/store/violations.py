@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from tuner.config import Params, Sweep
 from tuner.config.expressions import Missing, Undefined
 from tuner.config.settings import Objective, values_of
-from tuner.records import Row, Run
+from tuner.records import Row, Run, Trial
 
 
 def measure(sweep: Sweep, history: Sequence[Row]) -> dict[str, float] | None:
@@ -38,6 +38,12 @@ def violations_of(sweep: Sweep, params: Params, metrics: Mapping[str, float]) ->
         except Undefined:
             amounts.append(math.inf)
     return amounts
+
+
+def metrics_at(sweep: Sweep, trial: Trial, index: int) -> dict[str, float]:
+    """Return the objectives and constrained metrics known at this point of the trial's curve."""
+    columns = {**trial.curve.others, sweep.objective.name: trial.curve.values}
+    return {name: own[index] for name, own in columns.items() if not math.isnan(own[index])}
 
 
 def mean_metrics(runs: Sequence[Run]) -> dict[str, float]:

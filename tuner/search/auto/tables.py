@@ -15,7 +15,7 @@ from tuner.search.auto.kernel import Table
 from tuner.search.ranking import is_eligible, losses, pareto_front
 from tuner.search.repeats import mirrors
 from tuner.store import SweepState
-from tuner.store.violations import violations_of
+from tuner.store.violations import metrics_at, violations_of
 
 WINDOW = 300
 """The most scores that a model is given. Its cost grows with their cube."""
@@ -125,11 +125,8 @@ class Tables:
         return Table(self.points(trials), configurations, scaled, np.array(rungs))
 
     def _violations_at(self, trial: Trial, rung: float) -> list[float]:
-        curve = trial.curve
-        at = bisect.bisect_left(curve.steps, rung)
-        columns = {**curve.others, self._objectives[0].name: curve.values}
-        metrics = {name: own[at] for name, own in columns.items() if not math.isnan(own[at])}
-        return violations_of(self._state.sweep, trial.params, metrics)
+        sweep, at = self._state.sweep, bisect.bisect_left(trial.curve.steps, rung)
+        return violations_of(sweep, trial.params, metrics_at(sweep, trial, at))
 
     def _imported_scores(self, index: int) -> Floats:
         """Values compare only within the search that they come from."""

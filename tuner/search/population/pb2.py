@@ -3,6 +3,7 @@
 This is Parker-Holder et al.'s PB2: a Gaussian process predicts an interval's gain from the values
 and the standing at its start, its kernel fades with time, and the highest upper bound is taken.
 Gains and standings are ranks within their interval, so that a diverged member is just the worst.
+One that breaks a constraint ranks below those that do not, whatever it has gained.
 """
 
 import bisect
@@ -11,6 +12,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -23,7 +25,9 @@ from tuner.config.domains import Choices, Range
 from tuner.records import Trial
 from tuner.search.population.members import interval_at
 from tuner.search.population.perturbation import Perturbation
+from tuner.search.ranking import excess
 from tuner.store import SweepState
+from tuner.store.violations import metrics_at, violations_of
 
 _MAX_POINTS = 200
 _MIN_POINTS = 4
@@ -32,6 +36,16 @@ _LENGTHS = (0.15, 0.3, 0.6, 1.2)
 _MEMORIES = (0.5, 0.8, 0.95)
 """The correlation between one interval and the next."""
 _NOISES = (0.05, 0.3, 1.0)
+
+
+class _Stretch(NamedTuple):
+    """One member's interval."""
+
+    positions: list[float]
+    before: float
+    after: float
+    excess: float
+    """By how much it broke the constraints at its end."""
 
 
 class Bandit(Perturbation):
@@ -71,22 +85,26 @@ class Bandit(Perturbation):
 
     def _experience(self, state: SweepState) -> tuple[np.ndarray, np.ndarray]:
         """Return a point and a gain for the latest intervals that the members themselves ran."""
-        by_interval: dict[int, list[tuple[float, float, list[float]]]] = defaultdict(list)
+        by_interval: dict[int, list[_Stretch]] = defaultdict(list)
         for trial in (trial for trial in state.trials if trial.state != "failed"):
             born = trial.parent["step"] if trial.parent else 0
             for change in (change for change in trial.schedule if change.after >= born):
                 interval = interval_at(self._sweep, change.after)
+                end = (interval + 1) * self._sweep.population.every
                 before = self._loss(trial, change.after) if interval else 0.0
-                after = self._loss(trial, (interval + 1) * self._sweep.population.every)
+                after = self._loss(trial, end)
                 if after is None and trial.state == "diverged":
                     after = math.inf
                 if before is not None and after is not None:
-                    by_interval[interval].append((before, after, self._positions(change.params)))
+                    positions, broken = self._positions(change.params), self._excess(trial, end)
+                    by_interval[interval].append(_Stretch(positions, before, after, broken))
         points, gains = [], []
         for interval, rows in sorted(by_interval.items()):
-            standings = (rankdata([-before for before, _, _ in rows]) - 0.5) / len(rows)
-            ranks = (rankdata([before - after for before, after, _ in rows]) - 0.5) / len(rows)
-            points += [[interval, own, *row[2]] for own, row in zip(standings, rows, strict=True)]
+            standings = (rankdata([-row.before for row in rows]) - 0.5) / len(rows)
+            outcomes = [(-row.excess, row.before - row.after) for row in rows]
+            ranks = (rankdata(list(map(sorted(outcomes).index, outcomes))) - 0.5) / len(rows)
+            pairs = zip(standings, rows, strict=True)
+            points += [[interval, own, *row.positions] for own, row in pairs]
             gains += list((ranks - 0.5) * math.sqrt(12))
         return np.array(points[-_MAX_POINTS:]), np.array(gains[-_MAX_POINTS:])
 
@@ -96,6 +114,11 @@ class Bandit(Perturbation):
             return None
         value = curve.values[at]
         return objective.loss(math.log(max(value, 1e-300)) if objective.log else value)
+
+    def _excess(self, trial: Trial, step: float) -> float:
+        if (at := bisect.bisect_left(trial.curve.steps, step)) == len(trial.curve.steps):
+            return math.inf
+        return excess(violations_of(self._sweep, trial.params, metrics_at(self._sweep, trial, at)))
 
     def _point(self, trial: Trial, params: Params) -> list[float]:
         return [self._interval, self._standing[trial.number], *self._positions(params)]

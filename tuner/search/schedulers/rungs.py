@@ -13,7 +13,7 @@ from tuner.records import Curve, Trial
 from tuner.search.schedulers import Decision, GoOn, Pause, Stop
 from tuner.search.schedulers.dominance import DominanceRung
 from tuner.store import SweepState
-from tuner.store.violations import violations_of
+from tuner.store.violations import metrics_at, violations_of
 
 _MAX_RUNGS_BETWEEN_PASSES = 64
 
@@ -122,11 +122,10 @@ class RungScheduler(ABC):
 
         A constraint may yet be met, so until the end it counts as one more objective.
         """
-        sweep, curve = self._state.sweep, trial.curve
+        sweep = self._state.sweep
         if not (self._several or sweep.metric_constraints):
             return []
-        row = {name: c[index] for name, c in curve.others.items() if not math.isnan(c[index])}
-        row[self._objective.name] = curve.values[index]
+        row = metrics_at(sweep, trial, index)
         others = [o.loss(row[o.name]) if o.name in row else math.inf for o in sweep.objectives[1:]]
         return [*others, *(max(0, one) for one in violations_of(sweep, trial.params, row))]
 
