@@ -33,7 +33,7 @@ gpu-check: .venv/.installed
 # Needs no GPU: real workers and a real torchrun, on make-believe cards.
 .PHONY: test-gpus
 test-gpus: .venv/.installed-dev
-	$(BIN)/pytest -q tests/gpus
+	$(BIN)/pytest -q tests/gpus tests/trainables/policy_evaluation/test_gpu.py
 
 # An autoscaler, `ray job submit`, and trials that start Ray actors, on Rays of this machine.
 test-clusters: .venv/.installed-dev
@@ -60,9 +60,34 @@ test-ray-versions: .venv/.installed-dev .ray-versions/oldest .ray-versions/newes
 	$(BIN)/python -m pip install --quiet --no-deps --target $@.partial '$(RAY_$*)'
 	mv $@.partial $@
 
-# Pins what is installed now. Upgrade inside .venv first.
+.PHONY: test-wheels test-lower-bounds
+test-wheels: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.wheels
+
+QUICK_TESTS := $(addprefix tests/,cli config driver search steering store study trainables worker \
+	comparison reporting/test_charts.py reporting/test_figures.py reporting/test_tensorboard.py)
+
+test-lower-bounds: .lower-bounds/.installed
+	.lower-bounds/bin/python -m pytest -q -m 'not ray' $(QUICK_TESTS)
+
+# The environment sees PYTHON's own packages. If the oldest torch is among them, as in a conda
+# environment with pytorch-cpu, that spares the download of its CUDA build.
+.lower-bounds/.installed: pyproject.toml | .venv/.installed-dev
+	$(PYTHON) -m venv --clear --system-site-packages $(@D)
+	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --only-binary :all: \
+		--extra text --extra optuna-dashboard --output-file $(@D)/pins.txt pyproject.toml
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt \
+		--editable '.[text,optuna-dashboard]' hypothesis playwright pytest pytest-timeout pytest-xdist \
+		"triton; sys_platform == 'linux'"
+	$(@D)/bin/python -m pip install --quiet --no-deps sweeps
+	@touch $@
+
+# Pins what is installed now. Upgrade inside .venv first, and run `make test-wheels` afterwards.
+# Two of the pins have no wheel for some supported Pythons, so they hold only for the others.
 constraints:
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable | sed -e 's/+cpu$$//' \
+		-e '/^coco-experiment=/s/$$/; python_version < "3.13"/' \
+		-e '/^soupsieve=/s/$$/; python_full_version >= "3.11.5"/' > constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tuner needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-import cocoex
 import numpy as np
 from numpy.typing import NDArray
+
+from trainables.errors import DataError
+
+_HAS_COCO = find_spec("cocoex") is not None
+"""COCO has no wheel for ARM Linux, so an install there takes ioh, which has no noisy suite."""
 
 _FUNCTIONS = {"bbob": range(1, 25), "bbob-noisy": range(101, 131)}
 _FEW = {
@@ -49,6 +54,11 @@ class Benchmark:
 
 
 def prepare(options: Mapping[str, Any]) -> Benchmark:
+    if options["suite"] == "bbob-noisy" and not _HAS_COCO:
+        raise DataError(
+            "suite: bbob-noisy needs COCO. Run `pip install coco-experiment`, "
+            "which on ARM Linux needs a C compiler."
+        )
     every, few = _FUNCTIONS[options["suite"]], _FEW[options["suite"]]
     difficult = options["difficulty"] == "difficult"
     train = [function for function in every if (function in few) == difficult]
@@ -76,6 +86,14 @@ class Costs:
     def _build(self, function: int, dimension: int, instance: int) -> tuple[Any, float]:
         """The function, which takes many points at once, and its optimum."""
         noisy = function in _FUNCTIONS["bbob-noisy"]
+        if not (noisy or _HAS_COCO):
+            import ioh
+
+            same = ioh.get_problem(function, instance, dimension)
+            return same, same.optimum.y
+
+        import cocoex
+
         base = _NOISELESS[(function - 101) // 3] if noisy else function
         bare = cocoex.BareProblem("bbob", base, dimension, instance)
         if not noisy:

@@ -25,7 +25,7 @@ class Task:
     env: str
     max_steps: int
     observation_size: int
-    action_space: spaces.Discrete[Any] | spaces.Box
+    action_space: "spaces.Discrete[Any] | spaces.Box"  # In Gymnasium 1.1 it is not generic.
     batched_entry_point: str | None = None
     """Its key in `simulators.BATCHED`, if one of those behaves just as the environment does."""
 

@@ -1,8 +1,10 @@
-import cocoex
+import sys
+
 import numpy as np
 import pytest
 
 import trainables
+from trainables.differential_evolution import problems
 from trainables.differential_evolution.populations import Populations, scientific
 from trainables.differential_evolution.problems import Costs, Problem
 
@@ -11,8 +13,8 @@ BEST_1_BIN = [0, 0, 0.7, 0, 0, 0.9, 0]
 
 
 def populations(functions, budget, **options):
-    problems = [Problem(function, 2, 1) for function in functions]
-    return Populations(problems, 5, 10, budget, [np.random.default_rng(0)], **options)
+    chosen = [Problem(function, 2, 1) for function in functions]
+    return Populations(chosen, 5, 10, budget, [np.random.default_rng(0)], **options)
 
 
 def step(runs):
@@ -30,10 +32,24 @@ def test_costs_are_written_as_mantissa_and_exponent():
     [(1, 1, 0), (24, 24, 0), (103, 1, 10), (104, 8, 0), (113, 7, 0), (130, 21, 1000)],
 )
 def test_the_cost_at_the_optimum_is_only_the_noises_offset(function, base, offset):
+    cocoex = pytest.importorskip("cocoex")
     optimum = cocoex.BareProblem("bbob", base, 5, 2500).best_parameter()
     costs = Costs([Problem(function, 5, 2500)], upperbound=8)
     found = costs((np.array([[optimum]]) / 8 + 1) / 2, np.array([True]))
     assert found.item() == pytest.approx(offset, abs=1e-6)
+
+
+@pytest.mark.parametrize(("dimension", "instance"), [(2, 1), (5, 1500), (20, 100_000)])
+def test_without_coco_the_noiseless_costs_are_the_same(dimension, instance, monkeypatch):
+    pytest.importorskip("cocoex")
+    every = [Problem(function, dimension, instance) for function in range(1, 25)]
+    points, live = np.random.default_rng(0).random((24, 10, dimension)), np.ones(24, bool)
+    expected = Costs(every, upperbound=8)(points, live)
+    monkeypatch.setattr(problems, "_HAS_COCO", False)
+    monkeypatch.setitem(sys.modules, "cocoex", None)
+    assert Costs(every, upperbound=8)(points, live) == pytest.approx(expected, rel=1e-10)
+    with pytest.raises(trainables.DataError, match="pip install coco-experiment"):
+        DATA.load({"suite": "bbob-noisy"})
 
 
 def test_a_run_ends_when_it_is_solved_or_another_generation_would_pass_the_budget():

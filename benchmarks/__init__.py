@@ -1,0 +1,1 @@
+"""Measurements of speed and search quality. docs/benchmarks.md has their figures."""
