@@ -14,7 +14,7 @@ def test_without_a_gpu_it_claims_nothing(monkeypatch, capsys):
 @pytest.mark.slow_gpu
 def test_a_rehearsal_on_the_cpu_runs_every_check(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    monkeypatch.setattr(gpu_check, "PACKING_SECONDS", 10)
+    monkeypatch.setattr(gpu_check, "PACKING_SECONDS", 45)
     monkeypatch.setattr(packing, "MEASURE_SECONDS", 1)
     rows = list(gpu_check.rows("cpu"))
     speeds = [row for row in rows if "speed" in row[0]]
