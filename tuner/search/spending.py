@@ -4,6 +4,7 @@ import math
 
 from tuner.records import Trial
 from tuner.store import SweepState
+from tuner.store.active_trials import spent_on
 
 
 class Spending:
@@ -26,7 +27,7 @@ class Spending:
     def cost(self) -> float | None:
         """What a full trial costs on all its seeds and tasks, if that is known yet."""
         if trial := self._longest_complete():
-            return _spent_on(trial)
+            return spent_on(trial)
         return sum(self._declared) * self._state.sweep.settings.seeds or None
 
     @property
@@ -45,8 +46,8 @@ class Spending:
         """What is neither spent nor set aside."""
         if math.isinf(unspent := self.unspent) or not (cost := self.cost):
             return unspent
-        active = (trial for trial in self._state.unfinished.values() if not trial.paused)
-        return unspent - sum(max(0, cost - _spent_on(trial)) for trial in active)
+        active = self._state.active[self._state.index].by_spent
+        return unspent - sum(count * (cost - own) for own, count in active.items() if own < cost)
 
     @property
     def trials_left(self) -> float:
@@ -58,7 +59,7 @@ class Spending:
 
     def set_aside(self, trial: Trial) -> float:
         """Return what the rest of this trial costs."""
-        return max(0, (self.cost or 0) - _spent_on(trial))
+        return max(0, (self.cost or 0) - spent_on(trial))
 
     def can_finish(self, paused: Trial) -> bool:
         return self.set_aside(paused) <= self.free
@@ -66,10 +67,6 @@ class Spending:
     def _longest_complete(self) -> Trial | None:
         for record in self._state.ended[self._read :]:
             if isinstance(record, Trial) and record.state == "complete":
-                self._longest = max(self._longest or record, record, key=_spent_on)
+                self._longest = max(self._longest or record, record, key=spent_on)
         self._read = len(self._state.ended)
         return self._longest
-
-
-def _spent_on(trial: Trial) -> float:
-    return sum(run.reached for run in trial.runs)

@@ -16,6 +16,7 @@ from tuner.errors import InputError
 from tuner.records import STATES, ImportedTrial, Record, Row, Run, Trial, run_id
 from tuner.schedules import Change
 from tuner.store import events, task_scores
+from tuner.store.active_trials import ActiveTrials
 from tuner.store.averaging import average_runs, step_of, trace_curve
 from tuner.store.folder import Folder
 from tuner.store.violations import mean_metrics, violations_over
@@ -90,6 +91,8 @@ class SweepState:
     """The most passes, or steps, that all its search runs may take together."""
     spent: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     """By cell, how many of those have been taken."""
+    active: dict[int, ActiveTrials] = field(default_factory=lambda: defaultdict(ActiveTrials))
+    """By cell, the trials that are neither paused nor ended."""
     assessments: dict[int, events.Assessed] = field(default_factory=dict)
     """By cell, what `method: auto` last made of its scores."""
 
@@ -206,11 +209,13 @@ class SweepState:
             case events.TrialPaused() | events.TrialContinued():
                 trial = self.unfinished[event.number]
                 trial.paused = isinstance(event, events.TrialPaused)
+                self._recount(trial)
                 restarts = self.sweep.settings.method == "pbt" and not trial.paused
                 if restarts and trial.step > trial.schedule[-1].after:
                     trial.schedule.append(Change(trial.step, trial.params))
             case events.TrialWithdrawn():
                 trial = self.unfinished[event.number]
+                self.active[self.cell_index(trial)].remove(trial)
                 for state in self._holders(trial):
                     for run in state.unfinished.pop(trial.number).runs:
                         del state.runs[run.id]
@@ -316,6 +321,7 @@ class SweepState:
                         del state.runs[run.id]
         self.by_number[number] = self.unfinished[number] = trial
         self.runs.update((run.id, run) for run in runs)
+        self._recount(trial)
 
     def _create_run(self, event: events.RunCreated) -> None:
         run = Run(event.number, event.params, event.seed, event.phase, id=event.id, task=event.task)
@@ -341,6 +347,10 @@ class SweepState:
         if run.phase == "search" and step > run.reached:
             self.spent[self.cell_index(run)] += step - run.reached
             run.reached = step
+            self._recount(self.unfinished[run.number])
+
+    def _recount(self, trial: Trial) -> None:
+        self.active[self.cell_index(trial)].update(trial)
 
     def _end_run(self, event: events.RunEnded) -> None:
         if event.run not in self.runs:
@@ -417,6 +427,7 @@ class SweepState:
             trace_curve(trial, self.sweep, 0, replaced=True)
         self._judge_constraints(trial, trial.runs)
         trial.paused = False
+        self._recount(trial)
         for state in self._holders(trial):
             del state.unfinished[trial.number]
         self._retire(trial, trial.runs)

@@ -16,7 +16,7 @@ from tuner.search.ranking import losses
 from tuner.search.repeats import SeedEvidence
 from tuner.store import SweepState, events
 
-_REFIT_AFTER_GROWTH = 1.1
+_REFIT_AFTER_GROWTH, _WIDE_REFIT_AFTER_GROWTH = 1.1, 2
 _LEADERS = 8
 _TRUST_IN_THE_MIDDLE, _TRUST_IN_A_DEFAULT = 0.9, 1.3
 
@@ -39,20 +39,27 @@ class Assessor:
         self._neutral = FeatureMap(encoding.choices, expected, 0 * trust)
         self._outlook: Outlook | None = None
         self._seen: dict[int, tuple[int, str]] = {}
+        self._unseen_endings = 0
 
-    def observe(self, trial: Trial) -> None:
+    def observe(self, trial: Trial, lag: int) -> None:
+        """The outlook may miss `lag` endings, but no score of a trial that is to be judged."""
         progress = self.tables.row(trial).progress
         known = self._seen.get(trial.number, (0, "running"))
         self._seen[trial.number] = progress
         # A trial that is stopped gives up its place in a full window.
         if progress != known or (trial.state == "pruned" and len(self._seen) > WINDOW // 8):
-            self._outlook = None
+            self._unseen_endings += 1
+            if trial.state == "running" or self._unseen_endings > lag:
+                self._outlook, self._unseen_endings = None, 0
 
-    def outlook(self, needed: Sequence[Trial], situation: Callable[[], Situation]) -> Outlook:
+    def outlook(
+        self, needed: Sequence[Trial], situation: Callable[[], Situation], *, is_wide: bool
+    ) -> Outlook:
         """The outlook must cover the `needed` trials. It lasts until there is a new score."""
         known = self._outlook
         if known is None or any(trial.number not in known.rows for trial in needed):
-            known = self._outlook = self._assess(needed, situation(), _REFIT_AFTER_GROWTH)
+            growth = _WIDE_REFIT_AFTER_GROWTH if is_wide else _REFIT_AFTER_GROWTH
+            known = self._outlook = self._assess(needed, situation(), growth)
         return known
 
     def conclude(self, situation: Situation) -> None:
@@ -107,7 +114,7 @@ def _agreement(outlook: Outlook) -> list[list[float]]:
     smooth, peculiar = kernel.main_effects + kernel.interactions, kernel.configuration + kernel.seed
     covariance: Floats = smooth * kernel.shared + peculiar * kernel.own
     variance = covariance.diagonal() + kernel.noise
-    told = np.isfinite(model.table.scores).any(axis=0).tolist()
+    told = (np.isfinite(model.table.scores).sum(axis=0) > 0).tolist()
     return [
         [
             rung,

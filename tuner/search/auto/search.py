@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from tuner.search.auto.outlook import Option, Outlook, Situation
 from tuner.search.auto.refinement import Neighbourhood, trainings_for
 from tuner.search.auto.scores import rungs_of
 from tuner.search.defaults import guesses_in_range
-from tuner.search.ranking import is_eligible, ranked
+from tuner.search.ranking import ranked
 from tuner.search.repeats import SeedEvidence, mirrors, proves_a_mirror
 from tuner.search.schedulers import Decision, GoOn, Pause, Stop
 from tuner.search.spending import Spending
@@ -31,6 +31,11 @@ _EXPLORE_EVERY = 4
 _HOPELESS = 0.01
 _MAX_PAUSED = 16
 _FEWEST_TRAININGS_FOR_REPEATS = 8
+WIDE = 128
+"""With more trials than this at once, one driver has no time to weigh each new trial by itself."""
+_LAG_SHARE = 1 / 16
+_SPARE_POINTS, _POINTS_NEARBY = 4, 64
+_JUDGED_TOGETHER = 80
 
 # The matrices are small. More threads would only take cores from the trials.
 _one_thread: ContextDecorator = ThreadpoolController().wrap(limits=1, user_api="blas")
@@ -59,6 +64,12 @@ class AutoSearch:
         self._built: tuple[object, Assessor] | None = None
         self._granted: dict[int, float] = {}
         """The step up to which each trial has been told to go on."""
+        self._at_a_rung: dict[int, Trial] = {}
+        """The trials whose last value has crossed a rung, and that have not been let past it."""
+        self._batch: dict[int, Trial] = {}
+        """In a wide search, those of them that one outlook judges."""
+        self._repeats_weighed_by: Outlook | None = None
+        self._shared_points: tuple[Floats, Iterator[Floats]] | None = None
         self._new: tuple[object, tuple[float, Floats]] | None = None
         self._near: tuple[object, Neighbourhood | None] | None = None
 
@@ -72,7 +83,10 @@ class AutoSearch:
         if near := self._neighbourhood():
             return map(assessor.encoding.decode, self._refinements(near, rng))
         explores = index % _EXPLORE_EVERY == 0 and situation.left > 3 and self._rungs[1:]
-        if self._is_opening():
+        points: Iterable[Floats]
+        if self._is_wide:
+            points = self._among_many(rng, explores=bool(explores and situation.staged))
+        elif self._is_opening():
             points = self._spread_out(rng)
         elif explores and situation.staged:
             points = self._outlook().to_explore(self._pending_points(), rng)
@@ -86,6 +100,10 @@ class AutoSearch:
         state, situation = self._state, self._situation()
         if self._is_opening() or state.sweep.settings.across_tasks or state.sweep.objectives[1:]:
             return None
+        if self._is_wide:
+            weighed_by, self._repeats_weighed_by = self._repeats_weighed_by, self._outlook()
+            if weighed_by is self._repeats_weighed_by:
+                return None
         evidence = SeedEvidence.of(state)
         if evidence.seed_is_idle or situation.total < _FEWEST_TRAININGS_FOR_REPEATS:
             return None
@@ -99,9 +117,13 @@ class AutoSearch:
         return trial if rate > self._best_new()[0] else None
 
     def observe(self, trial: Trial) -> None:
-        self._assessor.observe(trial)
+        self._assessor.observe(trial, self._lag)
+        self._at_a_rung.pop(trial.number, None)
+        self._batch.pop(trial.number, None)
         if trial.state != "running":
             self._granted.pop(trial.number, None)
+        elif self._is_waiting(trial):
+            self._at_a_rung[trial.number] = trial
 
     @_one_thread
     def decide(self, trial: Trial, since: float) -> Sequence[Decision]:
@@ -114,9 +136,12 @@ class AutoSearch:
             return [self._go_on(trial)]
         if (near := self._neighbourhood()) and near.holds(trial):
             return [self._go_on(trial)]
-        pauses = self._client.can_pause and self._situation().staged
+        # Among many newcomers, a paused trial would lose its place before it was called back.
+        pauses = self._client.can_pause and self._situation().staged and not self._is_wide
         if pauses and self._is_opening() and self._can_start(beside=trial):
             return [Pause(trial)]
+        if self._is_wide and trial.number not in self._batch:
+            self._start_batch(trial)
         # Where stopping a run buys no other, there is no hurry to trust early values.
         if len(self._outlook().trials) < 3 or not (self._situation().staged or self._has_leaders()):
             return [self._go_on(trial)]
@@ -139,7 +164,7 @@ class AutoSearch:
             return None
         if self._neighbourhood() and self._can_start():
             return None
-        has_winner = any(map(is_eligible, self._state.by_number.values()))
+        has_winner = self._assessor.tables.has_eligible()
         if (has_winner and not self._client.is_open()) or (
             self._is_opening() and self._can_start()
         ):
@@ -173,7 +198,18 @@ class AutoSearch:
         if not self._built or self._built[0] != key:
             self._built = key, Assessor(self._state, self._rungs, self._client.log)
             self._granted.clear()
+            unfinished = self._state.unfinished.items()
+            self._at_a_rung = {n: trial for n, trial in unfinished if self._is_waiting(trial)}
         return self._built[1]
+
+    @property
+    def _is_wide(self) -> bool:
+        return self._client.width() > WIDE
+
+    @property
+    def _lag(self) -> int:
+        """How many trials may end before a model must learn of them."""
+        return int(self._client.width() * _LAG_SHARE) if self._is_wide else 0
 
     def _situation(self) -> Situation:
         state, spending = self._state, self._spending
@@ -195,7 +231,10 @@ class AutoSearch:
         started, size = len(state.by_number), len(self._assessor.encoding.columns)
         if len(state.imported) >= _FIRST_TRIALS:
             return False
-        if started < min(_FIRST_TRIALS, situation.total / 2) or not self._has_scores():
+        if (
+            started < min(_FIRST_TRIALS, situation.total / 2)
+            or not self._assessor.tables.has_scores()
+        ):
             return True
         within_share = situation.total - situation.left < 1 + _OPENING_SHARE * situation.total
         return within_share and started < 20 + 2 * size
@@ -206,11 +245,12 @@ class AutoSearch:
         objectives = state.sweep.objectives
         if objectives[1:] or situation.left > trainings_for(situation.total, tables.encoding):
             return None
-        if not self._near or self._near[0] != (tables, len(state.ended)):
+        key = tables, len(state.ended) // (1 + self._lag)
+        if not self._near or self._near[0] != key:
             ended = [trial for trial in state.trials if trial.state not in ("running", "pruned")]
             leaders = ranked(objectives, ended)
             near = Neighbourhood(tables, objectives[0], leaders, ended) if leaders else None
-            self._near = (tables, len(state.ended)), near
+            self._near = key, near
         return self._near[1]
 
     def _refinements(self, near: Neighbourhood, rng: np.random.Generator) -> Iterator[Floats]:
@@ -227,8 +267,19 @@ class AutoSearch:
         complete = (trial for trial in self._state.by_number.values() if trial.state == "complete")
         return len(list(itertools.islice(complete, _FIRST_TRIALS))) == _FIRST_TRIALS
 
-    def _has_scores(self) -> bool:
-        return any(self._assessor.tables.row(one).count for one in self._state.by_number.values())
+    def _among_many(self, rng: np.random.Generator, *, explores: bool) -> Iterator[Floats]:
+        """All the trials that start between two outlooks share its best new points.
+
+        The first ones take those points, and the others lie nearby.
+        """
+        encoding = self._assessor.encoding
+        if not (explores or self._is_opening()) and len(best := self._best_new()[1]):
+            if not self._shared_points or self._shared_points[0] is not best:
+                draws = (candidates.near(encoding, best, rng, _POINTS_NEARBY) for _ in range(WIDE))
+                nearby = itertools.chain.from_iterable(draws)
+                self._shared_points = best, itertools.chain(best, nearby)
+            yield from itertools.islice(self._shared_points[1], _SPARE_POINTS)
+        yield from encoding.draw(rng, _SPARE_POINTS)
 
     def _spread_out(self, rng: np.random.Generator) -> Floats:
         """Return a few random points, with the one that is furthest from the others first."""
@@ -255,6 +306,7 @@ class AutoSearch:
     def _go_on(self, trial: Trial) -> GoOn:
         until = next((rung for rung in self._rungs[:-1] if rung > trial.step), math.inf)
         self._granted[trial.number] = until
+        self._at_a_rung.pop(trial.number, None)
         return GoOn(trial, until)
 
     def _is_waiting(self, trial: Trial) -> bool:
@@ -266,18 +318,31 @@ class AutoSearch:
 
     def _paused(self) -> list[Trial]:
         tables, trials = self._assessor.tables, self._state.unfinished.values()
+        if len(trials) == len(self._state.active[self._state.index]):
+            return []
         return [trial for trial in trials if trial.paused and tables.row(trial).count]
 
     def _running(self) -> list[Trial]:
-        trials = self._state.unfinished.values()
-        return [trial for trial in trials if not (trial.paused or self._is_waiting(trial))]
+        trials = self._state.unfinished.items()
+        return [trial for n, trial in trials if not (trial.paused or n in self._at_a_rung)]
 
     def _undecided(self) -> list[Trial]:
-        tables, trials = self._assessor.tables, self._state.unfinished.values()
-        return [t for t in trials if (t.paused or self._is_waiting(t)) and tables.row(t).count]
+        tables, trials = self._assessor.tables, self._state.unfinished
+        if self._is_wide:
+            return [*self._paused(), *self._batch.values()]
+        held = (trial for n, trial in trials.items() if trial.paused or n in self._at_a_rung)
+        return [trial for trial in held if tables.row(trial).count]
+
+    def _start_batch(self, first: Trial) -> None:
+        """A model's cost grows with the cube of its scores, so it takes only so many newcomers."""
+        tables = self._assessor.tables
+        waiting = (one for one in self._at_a_rung.values() if one.state == "running")
+        judged = (one for one in waiting if not one.paused and tables.row(one).count)
+        batch = first, *itertools.islice(judged, _JUDGED_TOGETHER)
+        self._batch = {trial.number: trial for trial in batch}
 
     def _outlook(self) -> Outlook:
-        return self._assessor.outlook(self._undecided(), self._situation)
+        return self._assessor.outlook(self._undecided(), self._situation, is_wide=self._is_wide)
 
     def _options(self) -> dict[int, Option]:
         trials = self._undecided()
@@ -288,10 +353,10 @@ class AutoSearch:
         return self._assessor.tables.points(self._running())
 
     def _best_new(self) -> tuple[float, Floats]:
-        outlook, running = self._outlook(), self._running()
-        key = outlook, [trial.number for trial in running]
+        outlook = self._outlook()
+        key = outlook, None if self._is_wide else [trial.number for trial in self._running()]
         if not self._new or self._new[0] != key:
-            self._new = key, outlook.to_start(self._assessor.tables.points(running))
+            self._new = key, outlook.to_start(self._pending_points())
         return self._new[1]
 
     def _rate_of_new(self, beside: Trial | None = None) -> float:

@@ -1,6 +1,7 @@
 """Chooses the trials that the models see, and gathers their scores."""
 
 import bisect
+import heapq
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -40,6 +41,12 @@ class Tables:
         self.encoding, self.rungs = encoding, rungs
         self._state, self._objectives = state, state.sweep.objectives
         self._rows: dict[int, _Row] = {}
+        self._read = self._ended_count = 0
+        self._ended: list[Trial] = []
+        """The trials that have ended with a score, in scattered order."""
+        self._ended_by_number: list[Trial] = []
+        self._complete: list[Trial] = []
+        self._repeats: list[Trial] = []
         kept = sorted(enumerate(state.imported), key=lambda pair: _scatter(pair[0]))
         best = sorted(state.imported, key=lambda one: self._objectives[0].loss(one.values[0]))
         chosen = {id(one): one for one in (*best[:_BEST_KEPT], *(one for _, one in kept))}
@@ -66,26 +73,59 @@ class Tables:
 
     def count(self) -> int:
         """Return the number of scores in all the trials."""
-        return sum(self.row(trial).count for trial in self._state.by_number.values())
+        self._read_endings()
+        return self._ended_count + sum(self.row(trial).count for trial in self._unfinished())
+
+    def has_scores(self) -> bool:
+        self._read_endings()
+        return bool(self._ended) or any(self.row(trial).count for trial in self._unfinished())
+
+    def has_eligible(self) -> bool:
+        self._read_endings()
+        return any(map(is_eligible, self._complete))
 
     def window(self, needed: Sequence[Trial]) -> list[Trial]:
         """Return these trials and, within `WINDOW`, the best, the latest and a spread of others."""
-        trials = [trial for trial in self._state.trials if self.row(trial).count]
-        if self.count() <= WINDOW:
-            return trials
-        objectives = self._objectives
-        front = pareto_front(objectives, trials) if objectives[1:] else []
-        eligible = sorted(filter(is_eligible, trials), key=lambda one: losses(objectives, one))
+        self._read_endings()
+        live = sorted((one for one in self._unfinished() if self.row(one).count), key=_number)
+        if self._ended_count <= WINDOW and self.count() <= WINDOW:
+            return sorted([*self._ended, *live], key=_number)
+        objectives, eligible = self._objectives, list(filter(is_eligible, self._complete))
+        front = pareto_front(objectives, eligible) if objectives[1:] else []
+        eligible.sort(key=lambda one: losses(objectives, one))
         best = [*front[:: 1 + len(front) // _BEST_KEPT], *eligible][:_BEST_KEPT]
-        repeats = [trial for trial in trials if trial.repeats is not None][-_BEST_KEPT:]
-        others = sorted(trials, key=lambda trial: _scatter(trial.number))
+        repeats = [*self._repeats, *(trial for trial in live if trial.repeats is not None)]
+        repeats = sorted(repeats, key=_number)[-_BEST_KEPT:]
+        latest = sorted([*self._ended_by_number[-_LATEST_KEPT:], *live], key=_number)
+        others = heapq.merge(self._ended, sorted(live, key=_scattered), key=_scattered)
         chosen = {trial.number: trial for trial in needed if self.row(trial).count}
         room = WINDOW - min(WINDOW // 3, sum(self.row(one).count for one in chosen.values()))
-        for trial in itertools.chain(best, repeats, trials[-_LATEST_KEPT:], others):
-            if room > 0 and trial.number not in chosen:
+        for trial in itertools.chain(best, repeats, latest[-_LATEST_KEPT:], others):
+            if room <= 0:
+                break
+            if trial.number not in chosen:
                 chosen[trial.number] = trial
                 room -= self.row(trial).count
         return [chosen[number] for number in sorted(chosen)]
+
+    def _unfinished(self) -> Iterable[Trial]:
+        """A trial that is yet to report has no score."""
+        return (trial for trial in self._state.unfinished.values() if trial.curve.steps)
+
+    def _read_endings(self) -> None:
+        """File each trial once when it has ended, since a sweep may have tens of thousands."""
+        state = self._state
+        for trial in state.ended[self._read :]:
+            # A trial that was retried has a new record under its number.
+            if state.by_number.get(trial.number) is trial and (count := self.row(trial).count):
+                self._ended_count += count
+                bisect.insort(self._ended, trial, key=_scattered)
+                bisect.insort(self._ended_by_number, trial, key=_number)
+                if trial.repeats is not None:
+                    self._repeats.append(trial)
+                elif trial.state == "complete":
+                    bisect.insort(self._complete, trial, key=_number)
+        self._read = len(state.ended)
 
     def points(self, trials: Iterable[Trial]) -> Floats:
         points = [self.row(trial).point for trial in trials]
@@ -143,6 +183,14 @@ def _configurations(trials: Sequence[Trial], rows: int) -> np.ndarray:
     own = (trial.number if trial.repeats is None else trial.repeats for trial in trials)
     shared = [first.setdefault(number, at) for at, number in enumerate(own)]
     return np.array([*shared, *range(len(trials), rows)], np.intp)
+
+
+def _number(trial: Trial) -> int:
+    return trial.number
+
+
+def _scattered(trial: Trial) -> float:
+    return _scatter(trial.number)
 
 
 def _scatter(number: int) -> float:
