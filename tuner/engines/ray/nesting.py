@@ -31,6 +31,8 @@ def allow_own_ray_code(cpu: float, warn: Callable[[str], None]) -> None:
     """Call this once in a worker that runs the user's code."""
     # Scripts connect and disconnect by themselves, but this connection is the worker's.
     ray.init = ray.shutdown = _do_nothing
+    # RLlib, if it sees a placement group, expects a bundle there for each of its actors.
+    ray.util.get_current_placement_group = _do_nothing
     # The processes that run its tasks cannot import the user's modules.
     UncachedLoader.on_import.append(cloudpickle.register_pickle_by_value)
     threading.Thread(target=_watch_actors, args=(cpu, warn), daemon=True).start()
