@@ -134,6 +134,9 @@ def main():
     parser.add_argument("--method", default="tpe")
     parser.add_argument("--trainings", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=10, help="at least 2")
+    parser.add_argument(
+        "--per-family", type=int, default=0, help="repeat a small family's tasks up to this total"
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -141,7 +144,8 @@ def main():
     found = {source: defaultdict(lambda: defaultdict(list)) for source in SOURCES}
     with tempfile.TemporaryDirectory() as folder:
         for table in tables:
-            for repeat in range(arguments.repeats):
+            size = sum(other.family == table.family for other in tables)
+            for repeat in range(max(arguments.repeats, math.ceil(arguments.per_family / size))):
                 regrets = measure(table, tables, arguments, repeat, Path(folder, "earlier.csv"))
                 for source, regret in regrets.items():
                     found[source][table.family][table.name].append(regret)
