@@ -67,8 +67,10 @@ test-wheels: .venv/.installed-dev
 QUICK_TESTS := $(addprefix tests/,cli config driver search steering store study trainables worker \
 	comparison reporting/test_charts.py reporting/test_figures.py reporting/test_tensorboard.py)
 
+# The released checkpoints come with the results of a later torch, whose random draws differ.
 test-lower-bounds: .lower-bounds/.installed
-	.lower-bounds/bin/python -m pytest -q -m 'not ray' $(QUICK_TESTS)
+	.lower-bounds/bin/python -m pytest -q -m 'not ray' $(QUICK_TESTS) \
+		--ignore tests/trainables/test_released_checkpoints.py
 
 # The environment sees PYTHON's own packages. If the oldest torch is among them, as in a conda
 # environment with pytorch-cpu, that spares the download of its CUDA build.
@@ -77,7 +79,7 @@ test-lower-bounds: .lower-bounds/.installed
 	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --only-binary :all: \
 		--extra text --extra optuna-dashboard --output-file $(@D)/pins.txt pyproject.toml
 	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt \
-		--editable '.[text,optuna-dashboard]' hypothesis playwright pytest pytest-timeout pytest-xdist \
+		--editable '.[text,optuna-dashboard]' hypothesis ioh playwright pytest pytest-timeout pytest-xdist \
 		"triton; sys_platform == 'linux'"
 	$(@D)/bin/python -m pip install --quiet --no-deps sweeps
 	@touch $@
