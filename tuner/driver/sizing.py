@@ -99,7 +99,9 @@ class CohortSizer:
             size = min(size, max(_SMALLEST_ADAPTIVE, started // (2 * self.workers)))
             size = min(size, math.ceil((self.budget or 10**9) / (_ROUNDS * self.workers)))
         # The last cohorts shrink so that workers end together, but each costs a pass over the data.
-        least = 1 if started is None else self.largest // 2
+        # If one cohort for each worker holds the whole budget, they end together as they are.
+        is_one_round = self.largest * self.workers >= (self.budget or math.inf)
+        least = 1 if started is None else self.largest // (1 if is_one_round else 2)
         return max(1, math.ceil(min(size, left, max(least, left / self.workers))))
 
     @property
