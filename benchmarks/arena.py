@@ -80,12 +80,12 @@ def auto(game, *, can_pause=True, workers=1):
 
 def auto_without(idea, game):
     name, value = WITHOUT[idea]
-    from tuner.search.auto import search
+    from tuner.search.auto import plan
 
-    search._rungs_of.cache_clear()
+    plan._rungs_of.cache_clear()
     with mock.patch(f"tuner.search.auto.{name}", value):
         params = auto(game)
-    search._rungs_of.cache_clear()
+    plan._rungs_of.cache_clear()
     return params
 
 

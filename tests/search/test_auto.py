@@ -191,3 +191,11 @@ def test_a_sweep_of_cohorts_that_is_killed_ends_as_one_that_is_not(inline, tmp_p
     assert [(t.params, t.passes) for t in resumed.records] == [
         (t.params, t.passes) for t in whole.records
     ]
+
+
+def test_cheap_trials_share_a_model_and_run_to_their_end(monkeypatch):
+    monkeypatch.setattr("tuner.search.auto.plan._CHEAP_AFTER", 20)
+    result = search({**spec(1), "budget": None, "method": "auto", "trials": 150}, telling)
+    assert "pruned" in {trial.state for trial in result.records[:20]}
+    assert {trial.state for trial in result.records[25:]} == {"complete"}
+    assert bowl(result.best.params) < 1e-3

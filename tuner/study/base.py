@@ -295,7 +295,8 @@ class BaseStudy:
     def _auto_search(self, cell: SweepState) -> "AutoSearch | None":
         if cell.sweep.settings.method != "auto":
             return None
-        from tuner.search.auto.search import AutoSearch, Client
+        from tuner.search.auto.plan import Client
+        from tuner.search.auto.search import AutoSearch
 
         limits, cells = self.limits, len(self.state.cells)
         client = Client(

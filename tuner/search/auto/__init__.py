@@ -4,5 +4,6 @@
 for each rung. `kernel` and `model` are a Gaussian process over both. `gains` values a run by what
 it may gain for each step that it costs, `candidates` draws new points, and `outlook` puts those
 together for one moment of the search, which `assessor` keeps up to date from `tables`. `search`
-acts on the outlook, and ends with `refinement`. docs/auto.md has the method.
+acts on the outlook within its `plan`, for the trials that are `waiting`, and ends with
+`refinement`. docs/auto.md has the method.
 """

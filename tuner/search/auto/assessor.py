@@ -16,7 +16,7 @@ from tuner.search.ranking import losses
 from tuner.search.repeats import SeedEvidence
 from tuner.store import SweepState, events
 
-_REFIT_AFTER_GROWTH, _WIDE_REFIT_AFTER_GROWTH = 1.1, 2
+_REFIT_AFTER_GROWTH, _HURRIED_REFIT_AFTER_GROWTH = 1.1, 2
 _LEADERS = 8
 _TRUST_IN_THE_MIDDLE, _TRUST_IN_A_DEFAULT = 0.9, 1.3
 
@@ -53,12 +53,12 @@ class Assessor:
                 self._outlook, self._unseen_endings = None, 0
 
     def outlook(
-        self, needed: Sequence[Trial], situation: Callable[[], Situation], *, is_wide: bool
+        self, needed: Sequence[Trial], situation: Callable[[], Situation], *, is_hurried: bool
     ) -> Outlook:
         """The outlook must cover the `needed` trials. It lasts until there is a new score."""
         known = self._outlook
         if known is None or any(trial.number not in known.rows for trial in needed):
-            growth = _WIDE_REFIT_AFTER_GROWTH if is_wide else _REFIT_AFTER_GROWTH
+            growth = _HURRIED_REFIT_AFTER_GROWTH if is_hurried else _REFIT_AFTER_GROWTH
             known = self._outlook = self._assess(needed, situation(), growth)
         return known
 

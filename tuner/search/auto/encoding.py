@@ -64,9 +64,6 @@ class Encoding:
         self.choices: Indices = np.array([column.choices for column in self.columns], np.intp)
         self._index = {column.name: index for index, column in enumerate(self.columns)}
         self._positions = [column.positions() for column in self.columns]
-        size = space.grid_size(_MAX_LISTED) if space.countable else math.inf
-        self.size = size if size <= _MAX_LISTED and space == covering else math.inf
-        """How many configurations there are, if they are few."""
         # In a plain box, arrays of points can be drawn and rounded without building configurations.
         self._is_box = (
             space == covering and not space.has_rules and all(map(_is_plain, space.searched))

@@ -1,0 +1,71 @@
+"""Keeps track of which unfinished trials run, which are paused, and which wait at a rung."""
+
+import itertools
+import math
+
+from tuner.records import Trial
+from tuner.search.auto.tables import Tables
+from tuner.search.schedulers import GoOn
+from tuner.store import SweepState
+
+_JUDGED_TOGETHER = 80
+
+
+class WaitingList:
+    """It serves one set of rungs."""
+
+    def __init__(self, state: SweepState, tables: Tables) -> None:
+        self._state, self._tables, self._rungs = state, tables, tables.rungs[:-1]
+        self._granted: dict[int, float] = {}
+        """The step up to which each trial has been told to go on."""
+        self._at_a_rung = {n: trial for n, trial in state.unfinished.items() if self.waits(trial)}
+        self._batch: dict[int, Trial] = {}
+        """In a hurried search, those at a rung that one outlook judges."""
+
+    def observe(self, trial: Trial) -> None:
+        self._at_a_rung.pop(trial.number, None)
+        self._batch.pop(trial.number, None)
+        if trial.state != "running":
+            self._granted.pop(trial.number, None)
+        elif self.waits(trial):
+            self._at_a_rung[trial.number] = trial
+
+    def waits(self, trial: Trial) -> bool:
+        """Say whether the trial's last value has crossed a rung, where it has not been judged."""
+        if self._granted.get(trial.number, 0) > trial.step or not (steps := trial.curve.steps):
+            return False
+        before = steps[-2] if len(steps) > 1 else 0
+        return any(before < rung <= steps[-1] for rung in self._rungs)
+
+    def let_go(self, trial: Trial, *, to_its_end: bool = False) -> GoOn:
+        """Return the decision that lets the trial run to its next rung."""
+        ahead = (rung for rung in self._rungs if rung > trial.step and not to_its_end)
+        until = self._granted[trial.number] = next(ahead, math.inf)
+        self._at_a_rung.pop(trial.number, None)
+        return GoOn(trial, until)
+
+    def paused(self) -> list[Trial]:
+        trials = self._state.unfinished.values()
+        if len(trials) == len(self._state.active[self._state.index]):
+            return []
+        return [trial for trial in trials if trial.paused and self._tables.row(trial).count]
+
+    def running(self) -> list[Trial]:
+        trials = self._state.unfinished.items()
+        return [trial for n, trial in trials if not (trial.paused or n in self._at_a_rung)]
+
+    def undecided(self, *, only_batch: bool) -> list[Trial]:
+        """Return the trials that the outlook must cover."""
+        if only_batch:
+            return [*self.paused(), *self._batch.values()]
+        trials = self._state.unfinished.items()
+        held = (trial for n, trial in trials if trial.paused or n in self._at_a_rung)
+        return [trial for trial in held if self._tables.row(trial).count]
+
+    def put_in_batch(self, trial: Trial) -> None:
+        """A model's cost grows with the cube of its scores, so it takes only so many newcomers."""
+        if trial.number not in self._batch:
+            waiting = (one for one in self._at_a_rung.values() if one.state == "running")
+            judged = (one for one in waiting if not one.paused and self._tables.row(one).count)
+            batch = trial, *itertools.islice(judged, _JUDGED_TOGETHER)
+            self._batch = {one.number: one for one in batch}
