@@ -8,7 +8,7 @@ import pytest
 import tuner
 from benchmarks.many_workers import PASSES, simulate, true_loss
 from tuner.observer import Observer
-from tuner.search.auto import plan
+from tuner.search.auto import plan, waiting
 
 
 def no_time():
@@ -55,7 +55,7 @@ def test_the_count_of_active_trials_follows_pauses_and_endings(tmp_path):
 
 def test_a_wide_auto_search_judges_in_batches_learns_and_keeps_its_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "WIDE", 8)
-    monkeypatch.setattr(search, "_JUDGED_TOGETHER", 6)
+    monkeypatch.setattr(waiting, "_JUDGED_TOGETHER", 6)
     engine = simulate(tmp_path / "s", 16, no_time, method="auto", budget={"passes": 1200})
     result = tuner.load(tmp_path / "s")
     trials = [trial for trial in result.records if trial.repeats is None]
