@@ -90,6 +90,17 @@ def test_auto_stops_trials_and_confirms_a_front_within_a_constraint(inline):
     assert hypervolume(points, (0.6, 0)) > 0.7 * 0.6**2 / 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_auto_lets_runs_finish_that_extend_the_front(inline, seed):
+    def fit(params):
+        yield from [{"loss": params["x"], "gain": params["x"]}] * 9
+
+    keys = {"method": "auto", "seed": seed, "passes": 9, "budget": {"passes": 6 * 9}}
+    front = inline(sweep({"x": {"min": 0.0, "max": 1.0}}, trainable=fit, **keys)).front
+    assert len(front) >= 5
+    assert front[0].params["x"] < 0.25 and front[-1].params["x"] > 0.75
+
+
 def test_the_hypervolume_of_the_benchmark_is_a_count_of_dominated_cells():
     points = np.random.default_rng(0).integers(0, 8, (12, 3))
     cells = np.indices((6, 6, 6)).reshape(3, -1).T

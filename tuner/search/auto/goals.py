@@ -87,8 +87,10 @@ class BestFront:
     def __init__(self, means: Sequence[Floats], eligible: Indices, rng: np.random.Generator):
         points = np.column_stack(means)
         known = points[eligible] if eligible.size else np.median(points, axis=0, keepdims=True)
-        beaten = np.any(np.all(known[:, None] > known, axis=2), axis=1)
-        self._reference = known[~beaten].max(axis=0) + _MARGIN
+        # Unfinished runs count here. Otherwise one that lies past the front's end gains nothing.
+        everyone = np.vstack([points, known])
+        beaten = np.any(np.all(everyone[:, None] > everyone, axis=2), axis=1)
+        self._reference = everyone[~beaten].max(axis=0) + _MARGIN
         directions = np.abs(rng.normal(size=(_DIRECTIONS, len(means)))) + 1e-3
         self._directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
         self._surprises = rng.normal(size=(_SAMPLES, len(means)))

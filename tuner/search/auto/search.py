@@ -25,7 +25,7 @@ from tuner.store import SweepState
 _FIRST_TRIALS = 5
 _OPENING_SHARE = 0.15
 _EXPLORE_EVERY = 4
-_HOPELESS = 0.01
+_HOPELESS, _LIKELY = 0.01, 0.5
 _MAX_PAUSED = 16
 _FEWEST_TRAININGS_FOR_REPEATS = 8
 _SPARE_POINTS, _POINTS_NEARBY, _NEARBY_DRAWS = 4, 64, 128
@@ -116,6 +116,9 @@ class AutoSearch:
         rate, chance = options[trial.number]
         if chance < _HOPELESS:
             return [Stop(trial, f"{where}: it is very unlikely to win")]
+        # A front has room for many, so a better newcomer is no reason to give up a likely member.
+        if self._state.sweep.objectives[1:] and chance > _LIKELY:
+            return [waiting.let_go(trial)]
         paused = sorted(waiting.paused(), key=lambda one: -options[one.number].rate)
         ahead = sum(
             options[one.number].rate > rate for one in paused if plan.can_finish(one, trial)
