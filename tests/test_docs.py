@@ -1,6 +1,6 @@
 """The manual's sweep files, commands and programs, run with small budgets.
 
-tests/service runs those that need a server, and tests/moving_in those of its page.
+tests/service runs those that need a server, and tests/moving_in and test_recipes.py their pages'.
 """
 
 import re
@@ -36,8 +36,11 @@ def commands():
             yield tuple(shlex.split(bare, comments=True)[1:])
 
 
+SWEEP_FILES = blocks("yaml", [page for page in PAGES if page.stem != "recipes"])
+
+
 @pytest.mark.parametrize(
-    "block", [b for b in blocks("yaml") if "trainable:" in b and b[0] != "#"], ids=lambda b: b[:24]
+    "block", [b for b in SWEEP_FILES if "trainable:" in b and b[0] != "#"], ids=lambda b: b[:24]
 )
 def test_sweep_files_run(block, inline, tmp_path):
     (tmp_path / "train.py").write_text(blocks("python", PAGES[:1])[0])

@@ -126,6 +126,7 @@ def test_rllib_starts_its_actors_inside_each_trial(tmp_path):
     assert list(result.trials["state"]) == ["complete", "pruned"]
     winner, _ = (curve for _, curve in result.history.groupby("number"))
     assert list(winner["timesteps"]) == list(range(1000, 6001, 1000))
+    assert winner["return"].iloc[-3:].nunique() > 1  # The policy still changes after the resume.
     run(TUNER, "export", out, "--files", exported)
     score = run(sys.executable, file.with_name("score.py"), exported).splitlines()[-1]
     assert float(score) == result.best.value

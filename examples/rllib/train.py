@@ -5,13 +5,16 @@ import shutil
 import gymnasium
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module import RLModule
 
 ENV = "CartPole-v1"
 BATCH = 1000
 
 
-def mean_return(module):
-    """Play the same five episodes each time, so that a saved policy gets its score again."""
+def mean_return(folder):
+    """Play the same five episodes with the policy of the folder's last checkpoint."""
+    checkpoint = max(folder.glob("checkpoint-*"))
+    module = RLModule.from_checkpoint(checkpoint / "learner_group/learner/rl_module/default_policy")
     env, total = gymnasium.make(ENV), 0.0
     for episode in range(5):
         observation, over = env.reset(seed=episode)[0], False
@@ -42,7 +45,7 @@ def train(params, seed, trial_dir):
             (trial_dir / "partial").rename(trial_dir / f"checkpoint-{algorithm.iteration:06d}")
             for older in sorted(trial_dir.glob("checkpoint-*"))[:-1]:
                 shutil.rmtree(older)
-            score = mean_return(algorithm.get_module())
+            score = mean_return(trial_dir)
             yield {"return": score, "timesteps": algorithm.iteration * BATCH}
     finally:
         algorithm.stop()  # This ends its actors, whose CPUs the next trial needs.
