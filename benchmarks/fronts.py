@@ -47,6 +47,8 @@ class Problem:
     best: float
     trainings: int
     passes: int = PASSES
+    shipped: float | None = None
+    """The hypervolume that a shipped sweep file finds."""
 
 
 def hypervolume(points, reference):
@@ -114,9 +116,8 @@ def costly_features():
     reference = tuple(ends.max(axis=0) + 0.1 * np.ptp(ends, axis=0))
     best = hypervolume(ends, reference)
     grid = hypervolume([curves[price][-1] for price in shipped], reference)
-    print(f"costly_features, the shipped grid: {grid / best:.1%}")
     space = {"lambda": {"min": PRICES[0], "max": PRICES[-1], "log": True}}
-    return Problem(space, curve, reference, best, len(shipped), len(curves[PRICES[0]]))
+    return Problem(space, curve, reference, best, len(shipped), len(curves[PRICES[0]]), grid)
 
 
 PROBLEMS = {
@@ -181,6 +182,8 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     for name in given.problems:
         problem = problem_called(name)
+        if problem.shipped:
+            print(f"{name}, the shipped grid: {problem.shipped / problem.best:.1%}")
         for method in given.methods:
             search = by_optuna if method in OPTUNA else by_tuner
             fronts = (search(name, method, given.first + at) for at in range(given.seeds))

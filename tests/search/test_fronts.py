@@ -53,6 +53,16 @@ def test_early_termination_saves_passes_and_keeps_the_whole_front(inline, tmp_pa
     assert [t.passes for t in resumed.records] == [t.passes for t in cut.records]
 
 
+@pytest.mark.parametrize("pause", [False, True])
+@pytest.mark.parametrize("method", ["tpe", "nsga2"])
+def test_samplers_that_learn_take_stopped_trials_of_several_objectives(inline, method, pause):
+    space = {"x": {"min": 0.0, "max": 1.0}, "waste": {"min": 0.0, "max": 1.0}}
+    rule = {"type": "hyperband", "min_iter": 1, "pause": pause}
+    result = inline(sweep(space, method=method, trials=20, passes=4, early_terminate=rule))
+    assert result.counts["pruned"] + result.counts["complete"] == 20
+    assert result.counts["pruned"] > 2 and len(result.front) > 2
+
+
 def test_the_front_is_confirmed_on_fresh_seeds_with_intervals(inline):
     space = {"x": {"values": [0.1, 0.2, 0.3]}, "lucky": 0.2}
     result = inline(sweep(space, method="grid", confirm={"seeds": 4}))

@@ -61,10 +61,12 @@ class TpeSampler(OptunaSampler):
         if trial.state == "complete":
             told = self._study.tell(asked, losses or [0.0])
         else:
-            if losses:
-                asked.report(losses[0], math.ceil(trial.step))
-            else:
+            if not losses:
                 asked.set_constraint("diverged", 1)
+            elif not losses[1:]:
+                # Optuna takes no early values of several objectives. It ranks such a trial below
+                # the complete ones.
+                asked.report(losses[0], math.ceil(trial.step))
             told = self._study.tell(asked, state=TrialState.PRUNED)
         # A trial that was told while it was paused now has a better-known value.
         outdated = trial.number in self._window
