@@ -79,8 +79,8 @@ test-lower-bounds: .lower-bounds/.installed
 	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --only-binary :all: \
 		--extra text --extra optuna-dashboard --output-file $(@D)/pins.txt pyproject.toml
 	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt \
-		--editable '.[text,optuna-dashboard]' hypothesis ioh playwright pytest pytest-timeout pytest-xdist \
-		"triton; sys_platform == 'linux'"
+		--editable '.[text,optuna-dashboard]' hypothesis ioh playwright pytest pytest-timeout \
+		pytest-xdist wandb "triton; sys_platform == 'linux'"
 	$(@D)/bin/python -m pip install --quiet --no-deps sweeps
 	@touch $@
 

@@ -39,7 +39,7 @@ def test_the_resamples_are_those_of_a_stratified_bootstrap():
     def iqm(*samples, axis):
         return stats.trim_mean(np.concatenate(samples, axis), 0.25, axis=axis)
 
-    theirs = stats.bootstrap(tasks, iqm, method="percentile", rng=0).confidence_interval
+    theirs = stats.bootstrap(tasks, iqm, method="percentile", random_state=0).confidence_interval
     ours = np.quantile(statistics.resampled(statistics.interquartile_mean, tasks), [0.025, 0.975])
     assert ours == pytest.approx(theirs, abs=0.03)
 
