@@ -28,7 +28,7 @@ class SimulatedEngine:
         self.pass_starts = []
         self.trial_starts = []
         """When each new trial reached its worker."""
-        self.results = self.turns = 0
+        self.turns = 0
         self.waited = 0.0
         """How long the driver has had nothing to do."""
 
@@ -71,7 +71,7 @@ class SimulatedEngine:
                 self._skipped, self.waited = self._skipped + wait, self.waited + wait
                 self._end_passes(now + wait + 1e-9)
             arrived, self._arrived = self._arrived, []
-            self.results, self.turns = self.results + len(arrived), self.turns + 1
+            self.turns += 1
             return arrived
 
     def close(self):

@@ -39,9 +39,21 @@ def kernels(seed):
 
 
 def reference(seed):
-    mine = svrg(256, seed)
-    versus("256 trials against stock Tune", mine, peer("tune_svrg", 256, seed), 4)
-    print(f"  {mine.first_result:.1f} s to the first result, then {mine.search:.1f} s of search")
+    theirs = peer("tune_svrg", 256, seed)
+    for engine, target in (("local", 8), ("ray", 3)):
+        mine = svrg(256, seed, engine=engine)
+        versus(f"256 trials on {engine} against stock Tune", mine, theirs, target)
+        print(f"  {mine.first_result:.1f} s to the first result, then {mine.search:.1f} s more")
+
+
+def quality(seed):
+    seeds = range(seed, seed + 5)
+    for name, best in (
+        ("tuner", [svrg(256, one, engine="local").best for one in seeds]),
+        ("stock Tune", [peer("tune_svrg", 256, one).best for one in seeds]),
+    ):
+        values = ", ".join(f"{value:.3g}" for value in best)
+        print(f"{name}'s best: {values}; geometric mean {statistics.geometric_mean(best):.3g}")
 
 
 def large(seed):
@@ -129,7 +141,8 @@ def start(seed):
 
 
 def main():
-    measures = (kernels, start, engines, state, reference, workers, driver, trivial, scale, large)
+    measures = (kernels, start, engines, state, reference, quality, workers, driver)
+    measures += (trivial, scale, large)
     by_name = {measure.__name__: measure for measure in measures}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("measures", nargs="*", help=f"of {', '.join(by_name)}; default: all")
