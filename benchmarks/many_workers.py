@@ -54,7 +54,8 @@ def simulate(out, workers, clock=time.perf_counter, observers=(), must_stop=None
     """Run a sweep of `Curve` in the folder `out`, and return the engine that `must_stop` sees."""
     space = {name: {"min": 0.0, "max": 1.0} for name in BEST}
     source = {"trainable": Curve, "metric": "loss", "passes": PASSES, "parameters": space}
-    sweep = config.load(source | keys)
+    # Runs of 30 s are never due for a checkpoint, but the executors go by the real clock.
+    sweep = config.load(source | {"checkpoint_every": 86_400} | keys)
     inputs = SweepInputs.prepare(sweep, print)
     engine = SimulatedEngine(workers, PASS_SECONDS, sweep.specs, clock)
     with store.Writer(store.Folder.create("", out), (sweep, {})) as writer:

@@ -18,6 +18,7 @@ from tuner.worker.messages import Assign, RunOrder
 # Other workers may be waiting for a decision while the sampler is asked for a large cohort.
 _PROPOSING_SECONDS = 0.02
 # Orders leave together, so the first of many idle workers should not wait for the last one's.
+# This is CPU time, so that on a busy machine a turn still gets through as many workers.
 _FILLING_SECONDS = 0.2
 
 
@@ -58,9 +59,9 @@ class Assigner:
 
     def fill_workers(self) -> bool:
         """Assign what there is. Returns True if it has broken off, and should be called again."""
-        give_up = time.monotonic() + _FILLING_SECONDS
+        give_up = time.thread_time() + _FILLING_SECONDS
         for worker in self._pool.idle:
-            if time.monotonic() > give_up:
+            if time.thread_time() > give_up:
                 return True
             if self.need_a_card and (worker.cleared or not worker.card):
                 self._assign(worker, [self.need_a_card.popleft()], new=False)
