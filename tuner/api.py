@@ -117,6 +117,8 @@ def resume(
         inputs = SweepInputs.for_workers(plan, display.note)
         for warning in provenance.check_unchanged(state.provenance, plan, inputs.data_paths):
             display.note(warning)
+            if warning not in state.warnings:
+                writer.append(events.Warned(warning))
         if trials is not None:
             writer.append(events.BudgetChanged(trials))
         return _drive(writer, inputs, display, options)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.usercode.running import rows, write
 from trainables import SettingError
-from tuner.usercode import Target, resolve, source_files
+from tuner.usercode import Target, resolve, source_files, watched_files
 from tuner.usercode.commands import Command
 
 PARAMS = {
@@ -111,3 +111,15 @@ def test_mistakes_are_named(tmp_path, program, command, message):
     write(tmp_path, "run.sh", "")
     with pytest.raises(SettingError, match=message):
         resolve(Target(tmp_path, program=program, command=command))
+
+
+@pytest.mark.parametrize("start", [("src/train.py",), ("-m", "src.train")])
+def test_what_a_program_imports_and_is_configured_by_is_watched(tmp_path, start):
+    main = "import json, hydra, src.net\nhydra.main(config_path='../conf')\n"
+    read = {"src/train.py": main, "src/net/__init__.py": "from .layers import a"}
+    read |= {"src/net/layers.py": "from .. import broken, net", "src/broken.py": "def ("}
+    read |= {"conf/model/a.yaml": "", "run.toml": ""}
+    for name, text in {**read, "src/plot.py": "", "sweep.yaml": ""}.items():
+        write(tmp_path, name, text)
+    target = Target(tmp_path, command=("python", *start, "--config=run.toml", "--to=new.yaml"))
+    assert watched_files(target) == sorted(tmp_path / name for name in read)

@@ -80,7 +80,7 @@ def _data_hashes(paths: Mapping[str, Path], only: Container[str] | None = None) 
 
 def _code_hashes(sweep: Sweep) -> dict[str, str]:
     targets = [t for t in sweep.targets if t.trainable or t.program or t.command]
-    files = [file for target in targets for file in usercode.source_files(target)]
+    files = [file for target in targets for file in usercode.watched_files(target)]
     return _hashes((os.path.relpath(file, sweep.folder), file) for file in files)
 
 

@@ -27,6 +27,7 @@ __all__ = [
     "resumes_by_itself",
     "side_by_side",
     "source_files",
+    "watched_files",
     "why_not_forkable",
 ]
 
@@ -74,7 +75,7 @@ def resumes_by_itself(spec: Spec) -> bool:
 
 
 def source_files(target: Target) -> list[Path]:
-    """The files of the user's own that `target` runs, so that a change to them is noticed."""
+    """The files of the user's own that `target` runs."""
     if target.trainable is None:
         return Command(target).files()
     if not isinstance(target.trainable, str) or is_built_in(target):
@@ -82,6 +83,11 @@ def source_files(target: Target) -> list[Path]:
     if (target.folder, target.trainable) not in _imported:
         resolve(target)
     return _imported[target.folder, target.trainable]
+
+
+def watched_files(target: Target) -> list[Path]:
+    """The files of the user's own in which a change would make new trials differ from old ones."""
+    return Command(target).files_read() if target.trainable is None else source_files(target)
 
 
 def modules_named(values: Any, folder: Path) -> tuple[str, ...]:

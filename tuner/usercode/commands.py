@@ -14,6 +14,7 @@ from trainables import Params, SettingError
 from trainables.errors import hint
 from tuner.usercode.arguments import HYDRA_SPELLERS, SPELLERS
 from tuner.usercode.loading import existing_file
+from tuner.usercode.program_files import files_read
 from tuner.usercode.run_context import with_trial_dir
 from tuner.usercode.target import VARIABLE_MACRO, Target
 
@@ -73,6 +74,10 @@ class Command:
         names = [name for name in self._bare() if name.endswith(SCRIPTS)]
         paths = (self._target.folder / name for name in [self._target.program or "", *names])
         return sorted({path.resolve() for path in paths if os.path.isfile(path)})  # noqa: PTH113
+
+    def files_read(self) -> list[Path]:
+        """Those scripts, with the modules and configuration files that they are seen to read."""
+        return files_read(self.files(), self._bare(), self._target.folder)
 
     def _imports_hydra(self) -> bool:
         words = self._bare()
