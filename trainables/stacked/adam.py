@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from trainables.learner import State
-from trainables.stacked.parts import Part, Positions, index_of, load_into, saved_copy
+from trainables.stacked.parts import Part, Positions, index_of, load_into, one_each, saved_copy
 from trainables.stacked.stack import Stack
 
 Scalars = Tensor | float
@@ -43,6 +43,7 @@ class Adam(Part):
         `lr` may map the names of submodules to their rates: each is then clipped by itself, and
         the others stay as they are. Only the members at `positions` take a step.
         """
+        one_each("the loss", losses, len(self._stack if positions is None else positions))
         (gradients,) = torch.autograd.grad(losses.sum(), self._stack.weights)
         index = index_of(positions)
         everyone = (self._stack.weights.detach(), self._means, self._squares, self._steps)
@@ -50,7 +51,9 @@ class Adam(Part):
         gradients = gradients[index]
 
         def column(value: Scalars) -> Scalars:
-            return value[index, None] if isinstance(value, Tensor) else value
+            if isinstance(value, Tensor):
+                return one_each("a hyperparameter", value, len(self._stack))[index, None]
+            return value
 
         limit = torch.as_tensor(column(max_norm), device=weights.device)
         # With t steps, the bias corrections are 1 − β₁ᵗ and 1 − β₂ᵗ.

@@ -11,7 +11,7 @@ from trainables import deep
 from trainables.errors import Diverged, Failed
 from trainables.learner import Cohort, Metrics, Params
 from trainables.stacked.generators import Generators
-from trainables.stacked.parts import Group, Hyperparameters, Part, Positions
+from trainables.stacked.parts import Group, Hyperparameters, Part, Positions, one_each
 from trainables.stacked.stack import Model, Stack
 
 _LARGEST_REUSED_BYTES = 31 * 2**20
@@ -83,6 +83,9 @@ class StackedCohort(Group, Cohort):
         """
         rows: list[dict[str, Any]] = [{} for _ in self.members]
         for given in columns:
+            named = given.items() if isinstance(given, Mapping) else [("the report", given)]
+            for name, values in named:
+                one_each(name, values, len(rows))
             for at, row in enumerate(rows):
                 if isinstance(given, Mapping):
                     row |= {name: _plain(values[at]) for name, values in given.items()}

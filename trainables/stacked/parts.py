@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, TypeVar
 
 import torch
@@ -24,6 +24,19 @@ def index_of(positions: Positions) -> slice | list[int]:
         return slice(None)
     first, last = int(positions[0]), int(positions[-1])
     return slice(first, last + 1) if last - first + 1 == len(positions) else [*map(int, positions)]
+
+
+def one_each(what: str, values: Item, count: int) -> Item:
+    """Return `values`. With a wrong number of them, a member would silently get another's."""
+    shape = getattr(values, "shape", None)
+    found = len(values) if isinstance(values, Sized) and shape != () else None
+    if found != count:
+        raise Failed(
+            f"{what} needs a value for each of the {count} members, and has {found or 'one'}. "
+            "Never average over the members. They leave as they end, so read self.params in each "
+            "step, and keep their other values in a trainables.stacked.Tensors or PerMember."
+        )
+    return values
 
 
 def padded_length(rows: int) -> int:

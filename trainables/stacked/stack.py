@@ -63,6 +63,13 @@ class Stack(Part, Generic[Model]):
                 self.buffers[name][index] = buffer
         return outputs
 
+    def train(self, mode: bool = True) -> None:
+        """Put every member in training mode, as `nn.Module.train` does."""
+        self.model.train(mode)
+
+    def eval(self) -> None:
+        self.train(False)
+
     def _run(self, tensors: dict[str, Tensor], inputs: tuple[Any, ...]) -> Any:
         if not getattr(self.model, "takes_members", False):
             return vmap(functional_call, (None, 0, 0))(self.model, tensors, inputs)

@@ -69,7 +69,7 @@ def test_members_train_as_they_would_alone_whichever_of_them_take_a_step(kind):
             alone.step()
         torch.testing.assert_close(stack.state(at), model.state_dict())
         torch.testing.assert_close(optimizer.state(at)["state"], alone.state_dict()["state"])
-        stack.model.eval()
+        stack.eval()
         torch.testing.assert_close(stack(rows)[at], model.eval()(rows[at]))
 
 
@@ -110,6 +110,26 @@ def test_a_counter_that_no_checkpoint_would_hold_is_refused():
 
     with pytest.raises(Failed, match=r"self\.epoch .*PerMember"):
         Counting([{}], None, 0, "cpu").step()
+
+
+def test_values_that_are_not_one_for_each_member_are_refused():
+    class Keeping(StackedCohort):
+        def step(self):
+            return self.report({"best": self.best})
+
+    cohort = Keeping([{}, {}], None, 0, "cpu")
+    cohort.best = [0.1, 0.9]
+    assert cohort.step() == [{"best": 0.1}, {"best": 0.9}]
+    cohort.keep([1])
+    with pytest.raises(Failed, match=r"best needs a value for each of the 1 members.*PerMember"):
+        cohort.step()
+
+    stack = Stack(made(dense, nn), 3)
+    losses = stack(batches(1)[0]).square().mean((1, 2))
+    with pytest.raises(Failed, match="the loss needs"):
+        Adam(stack).descend(losses.mean(), 0.1)
+    with pytest.raises(Failed, match="a hyperparameter needs"):
+        Adam(stack).descend(losses[1:], torch.ones(4), positions=[1, 2])
 
 
 def test_a_member_of_the_example_goes_on_alone_from_its_checkpoint():
