@@ -21,6 +21,11 @@ def test_a_dry_run_prints_the_script_and_makes_no_sweep(command):
     ]
 
 
+def test_a_card_that_is_packed_gets_cpus_for_several_trials(command):
+    flags = ("--set", "resources.gpu=auto", "--slurm", "--gpus 2", "--dry-run")
+    assert "#SBATCH --cpus-per-gpu=4" in command(*SWEEP, *flags)[1].splitlines()
+
+
 def test_cpus_that_the_user_asks_for_are_left_alone(command):
     assert "cpus-per-gpu" not in command(*SWEEP, "--slurm", "--gres=gpu:2 -c8", "--dry-run")[1]
 

@@ -22,6 +22,8 @@ from tuner.store import events
 from tuner.store.slurm_job import SlurmJob
 
 WARNING_SECONDS = 90
+# A card holds no more trials than it has CPUs for, and few nodes have fewer than this for each.
+_CPUS_FOR_PACKING = 4
 _REFUSED = {
     r"--array|-a": "would run the same sweep many times",
     r"--wrap": "would replace the sweep's own script",
@@ -95,7 +97,8 @@ class JobRequest:
             return []
         request = sweep.settings.resources or config.settings.Resources()
         cards = request.gpu if isinstance(request.gpu, int | float) and request.gpu else 1
-        return [f"--cpus-per-gpu={math.ceil(request.cpu / cards)}"]
+        least = _CPUS_FOR_PACKING if request.gpu == "auto" else 1
+        return [f"--cpus-per-gpu={max(least, math.ceil(request.cpu / cards))}"]
 
 
 def submit_sweep(
