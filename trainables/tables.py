@@ -91,6 +91,8 @@ class Table:
             problem = "could be a decimal or thousands. Save it without thousands separators."
         for row, position in np.argwhere(faults)[:1]:
             cell = cells[row, position][:40]
+            if cell.endswith("%"):
+                problem = "is a percentage, whose scale is unclear. Save it as a plain number."
             raise DataError(f"{self.where(row)}: {columns[position]}: {cell!r} {problem}")
         return np.asarray(best)
 

@@ -83,6 +83,7 @@ def test_text_stays_text(tmp_path):
         ("t.csv", "a,a\n1,2\n", "two columns are called a"),
         ("t.csv", "aa,b\n1,2\n", "no column is called a. Did you mean aa?"),
         ("t.csv", "a,b\n1,2\n\n#DIV/0!,3\n", "t.csv:4: a: '#DIV/0!' is not a number"),
+        ("t.csv", "a,b\n91.50%,2\n", "t.csv:2: a: '91.50%' is a percentage"),
         ("t.csv", "a,b\n1,2\ninf,3\n", "t.csv:3: a is infinite"),
         ("t.csv", "a;b\n1,234;2\n5;6\n", "t.csv:2: a: '1,234' could be a decimal or thousands"),
         ("t.csv", "a,b\n1,2\n1,2,3\n4,5\n", "t.csv:3: cell 3 has no name"),
