@@ -6,7 +6,7 @@ tasks:
   mountain_car: {data: {generator: MountainCar, transitions: 5000, grid: 4, sigma: 0.1}}
   acrobot: {data: {generator: Acrobot, transitions: 5000, grid: 2, sigma: 0.5}}
 metric: {name: mspbe, goal: minimize}
-trials: 1200                # 80 for each of the 15 cells
+budget: {passes: 21600}     # 48 trainings for each of the 15 cells
 passes: 30
 confirm: {top: 3, seeds: 10}
 parameters:                 # a learner gets those that it declares

@@ -11,4 +11,4 @@ parameters:
   lambda: 0.02
   lr: {min: 4e-4, max: 3e-3, log: true}
   rho: {min: 0.02, max: 0.2, log: true}
-confirm: {top: 2, seeds: 4}
+confirm: {top: 2, seeds: 3}

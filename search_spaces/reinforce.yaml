@@ -12,4 +12,4 @@ parameters:
   lr: {min: 3e-4, max: 1.5e-3, log: true}
   width: {min: 16, max: 40, step: 8}
   layers: {min: 1, max: 3}
-confirm: {top: 2, seeds: 4}
+confirm: {top: 2, seeds: 3}
