@@ -46,7 +46,7 @@ def test_sweep_files_run(block, inline, tmp_path):
     (tmp_path / "train.py").write_text(blocks("python", PAGES[:1])[0])
     (tmp_path / "sweep.yaml").write_text(block)
     keys = {} if "train.py" in block else {"data": SMALL, "passes": 2}
-    assert inline(tmp_path / "sweep.yaml", trials=8, **keys).best
+    assert inline(tmp_path / "sweep.yaml", trials=8, resources=None, **keys).best
 
 
 def test_generated_data_can_be_asked_for_as_shown():
