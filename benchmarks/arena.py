@@ -31,6 +31,7 @@ WITHOUT = {
     "middle": ("assessor._TRUST_IN_THE_MIDDLE", 0),
     "exploring": ("search._EXPLORE_EVERY", 10**9),
     "repeats": ("search._FEWEST_TRAININGS_FOR_REPEATS", math.inf),
+    "overruling": ("tables.Tables.is_ahead_of_all", lambda tables, trial: False),
     "refinement": ("refinement._SHARE", 0),
 }
 

@@ -199,3 +199,17 @@ def test_cheap_trials_share_a_model_and_run_to_their_end(monkeypatch):
     assert "pruned" in {trial.state for trial in result.records[:20]}
     assert {trial.state for trial in result.records[25:]} == {"complete"}
     assert bowl(result.best.params) < 1e-3
+
+
+def test_a_run_that_already_beats_every_final_value_is_not_passed_over():
+    """On the plateau, early values mislead. Off it, they are far better than any on it."""
+
+    def loss(params, at, seed):
+        if params["x"] > 0.8:
+            return 0.5 - 0.01 * at
+        return 0.5 + 1e-4 * params["y"] * (1 if at < PASSES else -1)
+
+    for seed in range(3):
+        result = search(spec(8, seed=seed), loss)
+        assert any(trial.params["x"] > 0.8 for trial in result.records)
+        assert result.best.params["x"] > 0.8

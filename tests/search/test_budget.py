@@ -77,6 +77,21 @@ def test_cells_share_the_budget_equally(inline):
     assert [len(cell.records) for cell in inline(source).cells] == [5, 5]
 
 
+def test_equal_passes_are_a_fair_comparison_whatever_the_number_of_trials(inline):
+    def steady(params):
+        while True:
+            yield {"loss": params["x"]}
+
+    def fragile(params):
+        while True:
+            yield {"loss": params["x"] if params["y"] < 0.5 else math.inf}
+
+    learners = {"steady": steady, "fragile": fragile}
+    result = inline(spec(trainable=learners, budget={"passes": 180}, method="random"))
+    assert len(result.cells[0].records) < len(result.cells[1].records)
+    assert "budgets differ" not in describe(result)
+
+
 def test_auto_is_the_default_only_with_a_budget_and_trials_take_its_place():
     def load(overrides=None, **keys):
         sweep = config.load(spec(**keys), overrides, needs_code=False)

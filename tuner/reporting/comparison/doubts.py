@@ -12,6 +12,7 @@ from tuner.result import Result
 from tuner.search import advice
 from tuner.search.confirmation import seed_advice
 from tuner.search.ranking import ranked
+from tuner.search.spending import Spending
 
 _FEW_SEEDS = 5
 _UNEVEN_PASSES = 1.25
@@ -54,6 +55,14 @@ def title(entry: Entry) -> str:
     return f"{entry.learner} on {entry.task.name}" if entry.task.name else entry.learner
 
 
+def _share_of_steps(entry: Entry) -> int | None:
+    """Return the cell's part of a `budget`, if that is what ended its search."""
+    state, sweep = entry.cell.stored, entry.cell.sweep
+    if not state.step_budget or Spending(state).trials_left:
+        return None
+    return state.step_budget // len((sweep.whole or sweep).cells)
+
+
 def _differences(entries: Sequence[Entry]) -> Iterator[str]:
     def listed(what: str, among: Sequence[Entry], fact: Callable[[Entry], Any]) -> Iterator[str]:
         if len({canonical(fact(entry)) for entry in among}) > 1:
@@ -61,7 +70,11 @@ def _differences(entries: Sequence[Entry]) -> Iterator[str]:
 
     working = [entry for entry in entries if entry.cell.best]
     tuned = [entry for entry in working if entry.cell.sweep.space.searched]
-    yield from listed("The budgets differ, in trials", tuned, lambda entry: entry.trials)
+    if tuned and all(map(_share_of_steps, tuned)):
+        unit = tuned[0].cell.sweep.step_unit
+        yield from listed(f"The budgets differ, in {unit}", tuned, _share_of_steps)
+    else:
+        yield from listed("The budgets differ, in trials", tuned, lambda entry: entry.trials)
     yield from listed("The budgets differ, in seeds a trial", tuned, _setting("seeds"))
     yield from listed("The budgets differ, in early termination", tuned, _early_termination)
     if tuned and (untuned := [entry.learner for entry in working if entry not in tuned]):

@@ -21,6 +21,7 @@ from tuner.search.auto.tables import Tables
 _FEWEST_TRAININGS = 12
 _SHARE = 0.7
 _ELITE = 5
+_RECENT, _GROWTH = 3, 2.0
 _VIEW = 2.0
 """The model sees the trials within this many times the radius."""
 _MOST_SEEN = 60
@@ -48,6 +49,8 @@ class Neighbourhood:
         self._centre = centre = elite[0]
         spread = np.nan_to_num(np.abs(elite - centre)).max(axis=0) if elite[2:].size else 0.2
         self._radius = np.maximum(spread, 1e-6 + (spread * ordered).sum() / ordered.sum() / 3)
+        if any(trial is leaders[0] for trial in ended[-_RECENT:]):
+            self._radius = self._radius * _GROWTH  # It is still on a slope.
         self._low = np.fmax(centre - _VIEW * self._radius, 0)
         self._high = np.fmin(centre + _VIEW * self._radius, 1)
 

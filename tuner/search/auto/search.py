@@ -108,6 +108,8 @@ class AutoSearch:
             return [waiting.let_go(trial)]
         if plan.pauses and self._is_opening() and plan.can_start(beside=trial):
             return [Pause(trial)]
+        if self._assessor.tables.is_ahead_of_all(trial):
+            return [waiting.let_go(trial)]
         if plan.is_hurried:
             waiting.put_in_batch(trial)
         if len(self._outlook().trials) < 3 or not plan.trusts_early_values:
@@ -136,6 +138,10 @@ class AutoSearch:
         if not (paused := waiting.paused()) or len(waiting.running()) >= self._client.width():
             return None
         has_winner = self._assessor.tables.has_eligible()
+        if self._client.is_open() and not self._is_opening():
+            for trial in filter(plan.can_finish, paused):
+                if self._assessor.tables.is_ahead_of_all(trial):
+                    return waiting.let_go(trial).trial
         wants_new_trials = (self._is_opening() or self._neighbourhood()) and plan.can_start()
         if wants_new_trials or (has_winner and not self._client.is_open()):
             return None
