@@ -169,6 +169,8 @@ def test_a_goal_that_is_guessed_or_contradicts_the_script_gets_a_warning(tmp_pat
     assert config.load(script(tmp_path, text)).objective.goal == "maximize"
     (warning,) = config.load(script(tmp_path, text, metric={"goal": "minimize"})).warnings
     assert "the script's study has maximize" in warning
+    loads = text + "        optuna.load_study(study_name='other', storage='sqlite:///a.db')\n"
+    assert "value will be minimised" in config.load(script(tmp_path, loads)).warnings[0]
 
 
 def test_choices_that_json_lacks_reach_the_objective_and_are_replayed(inline, tmp_path):

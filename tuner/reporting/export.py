@@ -163,7 +163,9 @@ def _arguments(result: Result, trial: Trial) -> list[str]:
     target, params = sweep.targets[0], sweep.learner_params(trial.params, sweep.tuning_tasks[0])
     if target.trainable is None:
         folder = trial.path or Path("${trial_dir}")
-        return program_arguments(target, params, trial.seed, folder)
+        arguments = program_arguments(target, params, trial.seed, folder)
+        # With this one, a Hydra app that is run again would overwrite the winner's files.
+        return [one for one in arguments if not one.startswith("hydra.run.dir=")]
     return [f"--{name}={value}" for name, value in sweep.space.flatten(trial.params).items()]
 
 

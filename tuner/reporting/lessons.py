@@ -1,5 +1,6 @@
 """Says what `method: auto` learnt and did, and how the winner compares with the defaults."""
 
+import math
 from collections.abc import Iterator
 
 from tuner.result import Result
@@ -82,7 +83,13 @@ def _about_seeds(result: Result) -> Iterator[str]:
         return
     by = ""
     if deviation := evidence.deviation(log=objective.log):
-        by = f", by about {deviation:.0%}" if objective.log else f", by about {deviation:.2g}"
+        by = f", by about {deviation:.2g}"
+        if objective.log:
+            by = (
+                f", by a factor of about {math.exp(deviation):.3g}"
+                if deviation > 0.005
+                else " slightly"
+            )
     count = f"{evidence.repeats} trial{'s' * (evidence.repeats > 1)}"
     yield f"{count} repeated a contender on another seed. Seeds differ in {objective.name}{by}."
     luckiest = min(result.ranking, key=lambda trial: losses([objective], trial), default=None)

@@ -64,7 +64,9 @@ def _directions_in(file: Path) -> tuple[str, ...]:
     """Return the directions that every `create_study` in `file` spells out alike, or none."""
     found: set[tuple[str, ...]] = set()
     for call in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("create_study"):
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("load_study"):
+            found.add(())  # Its direction is in its storage.
+        elif isinstance(call, ast.Call) and ast.unparse(call.func).endswith("create_study"):
             named = {keyword.arg: keyword.value for keyword in call.keywords}
             value = named.get("direction") or named.get("directions")
             if value is None:
