@@ -20,7 +20,7 @@ def test_a_short_run_beats_random_schedules_on_unseen_instances():
     data = SPEC.data.load({"validation": 8, "test": 256})
     params = {**TINY, "width": 16, "lr": 5e-3, "batch_size": 64, "instances_per_pass": 1600}
     cohort = SPEC.build([params], data, seed=0)
-    for _ in range(9):
+    for _ in range(18):  # After half as many, rounding decides on which side of the bar it lies.
         cohort.step()
     scores = cohort.test(0)
     assert 0 < scores["gap"] < 0.6 * baselines(data, scores)["random"]["gap"]
