@@ -167,7 +167,9 @@ class Likelihood:
         self.lower: Floats = lapack.dpotrf(covariance, lower=True, clean=True)[0]
         expected = self.weighed.expected.sum(axis=1)[self.rows]
         self._residuals = self._table.scores[self.rows, self.columns] - expected
-        self.weights: Floats = lapack.dpotrs(self.lower, self._residuals, lower=True)[0]
+        self.weights: Floats = self._residuals
+        if self.rows.size:  # LAPACK refuses an empty matrix.
+            self.weights = lapack.dpotrs(self.lower, self._residuals, lower=True)[0]
 
     def fit(self, start: Floats, iterations: int) -> Floats:
         """Return the most probable hyperparameters that this many iterations find."""

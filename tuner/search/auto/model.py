@@ -36,11 +36,14 @@ class CurveModel:
         self._data = data = Likelihood(features, table)
         if vector is None or len(vector) != len(priors(features, table)):
             vector, fit = np.zeros(len(priors(features, table))), True
+        # With no score, as when all runs tie or have diverged, the model is its prior.
+        is_empty = not data.rows.size
+        fit = fit and not is_empty
         # They are rounded as the log will hold them, so that a resumed search computes the same.
         self.vector: Floats = data.fit(vector, _ITERATIONS).round(3) if fit else vector
         data.factor(self.vector)
         self.kernel = data.kernel
-        self._inverse: Floats = lapack.dtrtri(data.lower, lower=True)[0]
+        self._inverse: Floats = data.lower if is_empty else lapack.dtrtri(data.lower, lower=True)[0]
 
     def belief(self, points: Floats, configurations: Indices | None = None) -> Belief:
         kernel, data, final = self.kernel, self._data, self.table.final
