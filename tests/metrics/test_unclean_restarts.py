@@ -16,6 +16,14 @@ SCRIPT = """
         if trained == 4:
             time.sleep(600)
 """
+FAST_SCRIPT = """
+    import pathlib, sys
+    saved = pathlib.Path("saved")
+    if not saved.exists():
+        saved.touch()
+        a = float(sys.argv[1].partition("=")[2])
+        print(*(f"epoch={epoch} loss={a + 1 / epoch}" for epoch in range(1, 13)), sep=chr(10))
+"""
 
 
 def curve(losses, epochs=None):
@@ -71,3 +79,12 @@ def test_an_unseeded_script_that_starts_over_is_trusted(losses, again):
 def test_uneven_steps_are_no_gap():
     earlier = curve([4, 3, 2, 1], epochs=[10, 20, 90, 100])
     assert align(earlier, {"epoch": 180, "loss": 0}, BY_EPOCH, resumable=True) == Alignment(4)
+
+
+def test_a_program_that_ends_before_it_can_be_paused_gets_no_warning(inline, tmp_path):
+    write(tmp_path, "train.py", FAST_SCRIPT)
+    file = write(tmp_path, "sweep.yaml", "{program: train.py, parameters: {a: {min: 0.0, max: 1}}}")
+    result = inline(file, metric="loss", workdir="trial", resumable=True, budget={"passes": 96})
+    assert result.counts["complete"] > 2
+    assert result.warnings == []
+    assert result.best.value == min(t.value for t in result.records if t.passes == 12)

@@ -89,6 +89,10 @@ class Notifier:
         trial = self._writer.state.by_number.get(self._writer.state.runs[lost.run].number)
         if lost.at_end and trial and any(change.after == lost.after for change in trial.schedule):
             return  # A selection fell on its last pass, and there it was stopped in good order.
+        if lost.at_end and trial:
+            length = self._limits.spending[self._writer.state.cell_index(trial)].length
+            if length and lost.after == length[0]:
+                return  # It has come as far as a full run does, so no value is missing.
         if lost.at_end:
             self.warn(
                 f"Run {lost.run} had nothing left to do when it was started again. It is scored up "

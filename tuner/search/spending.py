@@ -62,7 +62,7 @@ class Spending:
         return max(0, (self.cost or 0) - spent_on(trial))
 
     def can_finish(self, paused: Trial) -> bool:
-        return self.set_aside(paused) <= self.free
+        return self.set_aside(paused) <= max(0, self.free)
 
     def _longest_complete(self) -> Trial | None:
         for record in self._state.ended[self._read :]:

@@ -114,7 +114,8 @@ class Plan:
         return situation.staged and has_room and self._client.is_open()
 
     def can_finish(self, paused: Trial, beside: Trial | None = None) -> bool:
-        return self._spending.set_aside(paused) <= self._free(beside)
+        """A program that reached its end before it could be paused needs no budget at all."""
+        return self._spending.set_aside(paused) <= max(0, self._free(beside))
 
     def _free(self, stopped: Trial | None) -> float:
         return self._spending.free + (self._spending.set_aside(stopped) if stopped else 0)
