@@ -94,6 +94,25 @@ def test_it_finds_the_slow_starter_beside_the_cliff():
     assert result.counts["diverged"] < len(result.records) / 3
 
 
+@pytest.mark.parametrize("can_pause", [True, False])
+def test_runs_that_are_out_together_may_all_begin_on_one_plateau(can_pause):
+    study = tuner.Study(spec(4), can_pause=can_pause)
+    busy = []
+    while busy := busy + list(itertools.islice(iter(study.ask, None), 4 - len(busy))):
+        busy = [run for run in busy if study.report(run, bowl(run.params) * (run.passes > 8))]
+    result = study.result()
+    assert (result.status, result.best.passes) == ("finished", PASSES)
+
+
+def test_the_first_trials_may_diverge_before_a_constraint_is_measured():
+    calls = itertools.count()
+
+    def loss(params, at, seed):
+        return {"loss": math.nan if next(calls) < 6 else bowl(params), "cost": params["y"]}
+
+    assert search(spec(12, passes=1, constraints=["cost < 0.5"]), loss).best.params["y"] < 0.5
+
+
 def test_wild_outliers_do_not_mislead_it():
     def loss(params, at, seed):
         return 1e200 if random.Random(str(params)).random() < 0.15 else bowl(params)
@@ -132,6 +151,43 @@ def test_a_small_space_is_used_up():
     result = search(spec(30, {"x": {"values": [0.1, 0.2]}, "y": {"min": 0, "max": 1}}), telling)
     assert len({str(trial.params) for trial in result.records}) == 4
     assert (result.status, result.best.params) == ("finished", {"x": 0.2, "y": 1})
+
+
+def test_a_space_of_words_alone_is_used_up():
+    source = spec(20, {"optimizer": {"values": ["sgd", "adam", "rmsprop"]}}, passes=2)
+    result = search(source, lambda params, at, seed: len(params["optimizer"]))
+    assert (result.status, result.best.params) == ("finished", {"optimizer": "sgd"})
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_small_space_spends_the_rest_on_seeds_until_the_winner_is_clear(workers):
+    def loss(run):
+        luck = -0.4 * (run.params["x"] == 0.3 and not run.seed)
+        return run.params["x"] + luck + random.Random(f"{run.params}{run.seed}").gauss(0, 0.01)
+
+    study = tuner.Study(spec(60, {"x": {"values": [0.1, 0.3, 5, 9]}}, passes=1))
+    while runs := list(itertools.islice(iter(study.ask, None), workers)):
+        for run in runs:
+            study.report(run, loss(run))
+    result = study.result()
+    assert (result.status, result.best.params) == ("finished", {"x": 0.1})
+    assert 4 < len(result.records) < 60
+    assert "as auto expects it over all seeds" in describe(result)
+
+
+def test_a_winner_that_holds_up_only_on_its_own_seed_gets_a_warning():
+    def diverging(params, at, seed):
+        return math.nan if seed else params["x"]
+
+    def slow(params, at, seed):
+        return {"loss": params["x"] + 1e-3 * seed, "latency": 9 if seed else 1}
+
+    source = spec(10, {"x": {"values": [0.1, 0.2]}}, passes=1)
+    result = search(source, diverging)
+    assert result.warnings[0].startswith("The winner diverged or failed in 4 of the 4 trial(s)")
+    assert "Of those, 8 diverged or failed" in describe(result)
+    (warning,) = search({**source, "constraints": ["latency < 6"]}, slow).warnings
+    assert warning.startswith("The winner broke a constraint in")
 
 
 def test_under_noise_it_repeats_contenders_and_passes_over_the_luckiest_run():

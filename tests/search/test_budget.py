@@ -181,3 +181,27 @@ def test_confirmation_says_whether_the_winner_beats_the_defaults(inline):
     misled = inline(guessed(trainable=lucky, confirm=confirm))
     assert "is worse than the defaults" in describe(misled)
     assert "The defaults did better than the winner" in misled.warnings[0]
+
+
+def test_the_summary_says_when_the_defaults_break_a_constraint(inline):
+    def train(params):
+        return {"loss": -params["x"], "cost": params["x"]}
+
+    source = {"trainable": train, "metric": "loss", "method": "random", "trials": 8}
+    source["parameters"] = {"x": {**UNIT, "default": 0.9}}
+    forbidden = describe(inline({**source, "constraints": ["x < 0.8"]}))
+    assert "The defaults break a constraint, so they were not tried." in forbidden
+    costly = describe(inline({**source, "constraints": ["cost < 0.8"]}))
+    assert "the defaults (trial 0) cannot win: it breaks cost < 0.8, with cost 0.9." in costly
+
+
+@pytest.mark.parametrize(("summary", "warns"), [("best", True), ("last", False)])
+def test_a_stopped_trial_that_is_known_to_beat_the_winner_is_named(tmp_path, summary, warns):
+    source = spec(method="random", trials=2, metric={"name": "loss", "summary": summary})
+    with tuner.Study(source, tmp_path) as study:
+        study.report(study.ask(), 0.05)
+    tuner.stop(tmp_path, trial=0)
+    with tuner.Study(source, tmp_path) as study:
+        drive(study)
+    warning = "Trial 0 had loss 0.05 when it was stopped at pass 1, which beats every complete"
+    assert (warning in describe(study.result())) == warns

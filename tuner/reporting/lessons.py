@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from tuner.reporting.constraints import shortfall
 from tuner.result import Result
-from tuner.search.ranking import losses
+from tuner.search.defaults import default_trial
+from tuner.search.ranking import excess, losses
 from tuner.search.repeats import SeedEvidence
 
 _GOOD, _ROUGH = 0.6, 0.4
@@ -21,14 +23,21 @@ def about_the_search(result: Result) -> list[str]:
 def about_the_defaults(result: Result) -> list[str]:
     default = next((trial for trial in reversed(result.records) if trial.is_default), None)
     best, objective = result.best, result.sweep.objective
-    if not (default and best and best.values) or result.sweep.compares:
+    if not (best and best.values) or result.sweep.compares:
         return []
+    if default is None:
+        params = default_trial(result.sweep)
+        is_forbidden = params is not None and not result.sweep.space.allows(params)
+        return ["The defaults break a constraint, so they were not tried."] * is_forbidden
     defaults = f"the defaults (trial {default.number})"
     if default is best:
         return ["No trial beat the defaults, which are the winner."]
     if default.state != "complete" or not default.values:
         ending = "are not finished" if default.state == "running" else f"ended as {default.state}"
         return [f"The winner cannot be compared with {defaults}, which {ending}."]
+    if excess(default.violations):
+        how = shortfall(result.sweep, default.violations, default.measured)
+        return [f"The trial with {defaults} cannot win: it {how}."]
     found = result.confirmation
     if not (found and found.defaults and found.seed_matters):
         scores = f"{objective.name} {best.values[0]:.4g} against {default.values[0]:.4g}"
@@ -92,6 +101,9 @@ def _about_seeds(result: Result) -> Iterator[str]:
             )
     count = f"{evidence.repeats} trial{'s' * (evidence.repeats > 1)}"
     yield f"{count} repeated a contender on another seed. Seeds differ in {objective.name}{by}."
+    repeats = (trial for trial in result.records if trial.repeats is not None)
+    if lost := sum(trial.state in ("diverged", "failed") for trial in repeats):
+        yield f"Of those, {lost} diverged or failed, although the first seed had not."
     luckiest = min(result.ranking, key=lambda trial: losses([objective], trial), default=None)
     if best and luckiest and not result.confirmation and luckiest.values != best.values:
         yield (

@@ -22,6 +22,8 @@ def describe(result: Result, server_flag: str = "") -> str:
             heading += ",\non fresh seeds"
         elif result.confirmation:
             heading += ",\non a first set of fresh seeds; near-duplicates are skipped"
+        elif any(trial.standing for trial in result.ranking[:_LEADERS]):
+            heading += ",\nas auto expects it over all seeds"
         parts.append(f"{heading}:\n{tables.leaders(result, _LEADERS)}")
     parts.append("\n".join(summary.verdict(result)))
     failed = [trial for trial in result.records if trial.state == "failed"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tuner.records import Trial, run_id
 from tuner.search.confirmation import Confirmation, seed_advice
 from tuner.search.population.doubts import population_doubts
-from tuner.search.ranking import excess
+from tuner.search.ranking import excess, is_eligible, losses
 from tuner.search.schedulers.task_race import dropped_too_soon
 from tuner.store import SweepState
 
@@ -39,9 +39,41 @@ def doubts(state: SweepState, best: Trial | None, confirmed: Confirmation | None
                 f"The winner is no better than before training: its {objective.name} went "
                 f"from {initial:.4g} to {value:.4g}."
             )
+    yield from _about_repeats(state, best)
+    yield from _about_stopped_trials(state, best)
     if confirmed:
         yield from _about_confirmation(state, confirmed)
     yield from _about_the_rerun(state, best)
+
+
+def _about_repeats(state: SweepState, best: Trial) -> Iterator[str]:
+    repeats = [trial for trial in state.by_number.values() if trial.repeats == best.number]
+    among = f"of the {len(repeats)} trial(s) that repeated it on another seed, such as trial"
+    if lost := [trial for trial in repeats if trial.state in ("diverged", "failed")]:
+        yield f"The winner diverged or failed in {len(lost)} {among} {lost[0].number}."
+    if broken := [t for t in repeats if t.state == "complete" and excess(t.violations)]:
+        yield f"The winner broke a constraint in {len(broken)} {among} {broken[0].number}."
+
+
+def _about_stopped_trials(state: SweepState, best: Trial) -> Iterator[str]:
+    """An early lead proves nothing, unless the score is the best value, which cannot get worse."""
+    sweep, objective = state.sweep, state.sweep.objective
+    if sweep.objectives[1:] or sweep.settings.across_tasks:
+        return
+    rivals = [
+        trial
+        for trial in state.by_number.values()
+        if trial.state == "pruned" and trial.values and trial.repeats is None
+        if not excess(trial.violations) and (objective.summary == "best" or trial.step >= best.step)
+    ]
+    complete = filter(is_eligible, state.by_number.values())
+    leader = min([*complete, *rivals], key=lambda trial: losses([objective], trial))
+    if leader.state == "pruned" and leader.values:
+        yield (
+            f"Trial {leader.number} had {objective.name} {leader.values[0]:.4g} when it was "
+            f"stopped at {objective.step or 'pass'} {leader.step:.12g}, which beats every complete "
+            "trial. Only a complete trial can win."
+        )
 
 
 def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[str]:

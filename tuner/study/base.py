@@ -111,10 +111,12 @@ class BaseStudy:
             return None
         if (auto := self._auto[cell]) and (contender := auto.repeat()):
             return self._create(cell, contender.params, None, contender.number)
-        if (params := self._proposers.of(cell).propose(self.free_number())) is None:
-            self.limits.closed[cell] = "space"
-            return None
-        return self._create(cell, params, None)
+        if (params := self._proposers.of(cell).propose(self.free_number())) is not None:
+            return self._create(cell, params, None)
+        if auto and (contender := auto.tie_breaker()):
+            return self._create(cell, contender.params, None, contender.number)
+        self.limits.closed[cell] = "space"
+        return None
 
     def add_trial(
         self, params: Params, parent: dict[str, Any] | None = None, task: str | None = None
@@ -273,6 +275,7 @@ class BaseStudy:
                 since, until = self._allowed.get(trial.number, (0, math.inf))
                 if trial.state != "running":
                     self._allowed.pop(trial.number, None)
+                    self._reopen_for_a_tie(self.state.cell_index(trial))
                 elif trial.step >= until:
                     self._decide(trial, since)
         decisions, self._decisions = self._decisions, []
@@ -308,6 +311,12 @@ class BaseStudy:
             log=self.log.append,
         )
         return AutoSearch(cell, client)
+
+    def _reopen_for_a_tie(self, cell: int) -> None:
+        """With several workers, a space is used up before its last scores are known."""
+        auto, closed = self._auto[cell], self.limits.closed
+        if auto and closed.get(cell) == "space" and auto.tie_breaker():
+            del closed[cell]
 
     def _may_be_done(self, trial: Trial) -> bool:
         check = self._last_pass_checks.get(self.state.cell_index(trial))

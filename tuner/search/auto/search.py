@@ -15,6 +15,7 @@ from tuner.search.auto.encoding import Floats
 from tuner.search.auto.outlook import Option, Outlook, Situation
 from tuner.search.auto.plan import Client, Plan
 from tuner.search.auto.refinement import Neighbourhood, trainings_for
+from tuner.search.auto.tie_break import tie_breaker
 from tuner.search.auto.waiting import WaitingList
 from tuner.search.defaults import guesses_in_range
 from tuner.search.ranking import ranked
@@ -87,6 +88,10 @@ class AutoSearch:
             return ranked(state.sweep.objectives, state.by_number.values())[0]
         rate, trial = max(offers, key=lambda pair: pair[0])
         return trial if rate > self._best_new()[0] else None
+
+    def tie_breaker(self) -> Trial | None:
+        """Return a contender to repeat, now that the space is used up."""
+        return tie_breaker(self._state)
 
     def observe(self, trial: Trial) -> None:
         if trial.state != "running" or not self._plan.is_cheap:
@@ -194,10 +199,12 @@ class AutoSearch:
         return within_share and started < 20 + 2 * size
 
     def _neighbourhood(self) -> Neighbourhood | None:
-        """Return where the search refines, once it has come to that."""
+        """Return where the search refines, once it has come to that. That needs a range."""
         state, situation, tables = self._state, self._plan.situation(), self._assessor.tables
         objectives = state.sweep.objectives
-        if objectives[1:] or situation.left > trainings_for(situation.total, tables.encoding):
+        if objectives[1:] or tables.encoding.choices.all():
+            return None
+        if situation.left > trainings_for(situation.total, tables.encoding):
             return None
         key = tables, len(state.ended) // (1 + self._plan.lag)
         if not self._near or self._near[0] != key:
