@@ -17,6 +17,12 @@ def test_a_winner_at_an_edge_gets_a_range_centred_there(inline):
     assert "x: {min: 1e-05, max: 0.1, log: true}" in line
 
 
+def test_a_range_that_ends_a_little_below_one_stays_below_one(inline):
+    space = {"x": 0.01, "dropout": {"min": 0.0, "max": 0.9}}
+    (line,) = inline(source("Bowl", space, trials=1, start_from={"dropout": 0.9})).advice
+    assert "dropout: {min: 0.45, max: 0.95}" in line
+
+
 def test_a_winner_beside_a_diverged_trial_gets_a_safer_range(inline):
     (line,) = advice(inline, 1e-4, 1, starts=[0.01, 0.018, 0.001], cliff=0.011)
     assert "factor of 1.8 of trial 1" in line

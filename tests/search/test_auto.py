@@ -113,6 +113,27 @@ def test_the_first_trials_may_diverge_before_a_constraint_is_measured():
     assert search(spec(12, passes=1, constraints=["cost < 0.5"]), loss).best.params["y"] < 0.5
 
 
+def test_it_meets_a_constraint_where_most_of_the_space_diverges():
+    def loss(params, at, seed):
+        return {"loss": math.nan if params["x"] > 0.1 else bowl(params), "cost": params["y"]}
+
+    for seed in range(4):
+        source = spec(40, passes=1, constraints=["cost < 0.2"], seed=seed)
+        assert search(source, loss).best.params["y"] < 0.2
+
+
+def test_it_repeats_no_trial_that_a_change_has_left_outside_the_range(tmp_path):
+    def loss(params, at, seed):
+        return params["x"] + random.Random(f"{params}{seed}").gauss(0, 0.1)
+
+    source = spec(60, {"x": UNIT}, passes=1)
+    search(source, loss, out=tmp_path, runs=15)
+    tuner.change(tmp_path, parameters={"x": {"min": 0.6, "max": 1.0}})
+    later = search(source, loss, out=tmp_path).records[15:]
+    assert len(later) == 45
+    assert min(trial.params["x"] for trial in later) >= 0.6
+
+
 def test_wild_outliers_do_not_mislead_it():
     def loss(params, at, seed):
         return 1e200 if random.Random(str(params)).random() < 0.15 else bowl(params)
@@ -184,8 +205,8 @@ def test_a_winner_that_holds_up_only_on_its_own_seed_gets_a_warning():
 
     source = spec(10, {"x": {"values": [0.1, 0.2]}}, passes=1)
     result = search(source, diverging)
-    assert result.warnings[0].startswith("The winner diverged or failed in 4 of the 4 trial(s)")
-    assert "Of those, 8 diverged or failed" in describe(result)
+    assert result.warnings[0].startswith("The winner diverged or failed in 2 of the 2 trial(s)")
+    assert "Of those, 4 diverged or failed" in describe(result)
     (warning,) = search({**source, "constraints": ["latency < 6"]}, slow).warnings
     assert warning.startswith("The winner broke a constraint in")
 

@@ -24,7 +24,7 @@ class Advice:
 
 
 def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[Advice]:
-    ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
+    ranges = _ranges(sweep)
     advice = list(_mostly_diverged(sweep, ranges, trials))
     if winner and len(sweep.objectives) == 1:
         advice += _at_an_edge(sweep, ranges, winner)
@@ -34,8 +34,11 @@ def advise(sweep: Sweep, trials: Sequence[Trial], winner: Trial | None) -> list[
 
 def edges(sweep: Sweep, winner: Trial) -> list[str]:
     """Say which of the winner's parameters lie at the edge of their ranges."""
-    ranges = {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
-    return [advice.text for advice in _at_an_edge(sweep, ranges, winner)]
+    return [advice.text for advice in _at_an_edge(sweep, _ranges(sweep), winner)]
+
+
+def _ranges(sweep: Sweep) -> dict[str, Range]:
+    return {d.name: axis for d in sweep.space.searched if (axis := _as_range(d))}
 
 
 def _as_range(dimension: Dimension) -> Range | None:
@@ -81,7 +84,7 @@ def _at_an_edge(sweep: Sweep, ranges: dict[str, Range], winner: Trial) -> Iterat
         if min(abs(position), abs(position - 1)) > _EDGE:
             continue
         upper = position > 0.5
-        low, high = _legal(sweep, winner, name, axis)
+        low, high = _legal(sweep, name, axis)
         if axis.high < high if upper else axis.low > low:
             # The same width, centred on that edge.
             low, high = max(low, axis.at(upper - 0.5)), min(high, axis.at(upper + 0.5))
@@ -127,15 +130,18 @@ def _numbers(sweep: Sweep, trial: Trial) -> dict[str, float]:
     return {name: value for name, value in flat.items() if type(value) in (int, float)}
 
 
-def _legal(sweep: Sweep, winner: Trial, name: str, axis: Range) -> tuple[float, float]:
-    """How far the range may grow: to a built-in's bounds, and not across zero."""
+def _legal(sweep: Sweep, name: str, axis: Range) -> tuple[float, float]:
+    """Return how far the range may grow: to a built-in's bounds, and not across zero.
+
+    A range that ends a little below 1 is taken for a probability or a discount, and stays below 1.
+    """
     low = 1 if axis.integer and axis.low > 0 else 0 if axis.low >= 0 else -math.inf
-    high = math.inf
+    high = (axis.high + 1) / 2 if axis.low >= 0 and 0.5 <= axis.high < 1 else math.inf
     learner = str(sweep.settings.trainable)
     with contextlib.suppress(trainables.SettingError):
         declared = trainables.spec(learner).parameter(name)
         low = low if declared.low is None else max(low, declared.low)
-        high = high if declared.high is None else declared.high
+        high = math.inf if declared.high is None else declared.high
         if declared.above is not None and not axis.log:
             low = max(low, (declared.above + axis.low) / 2)
         if declared.below is not None:

@@ -5,8 +5,11 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tuner.config import coverage
 from tuner.records import Trial
 from tuner.store import SweepState
+
+_MOST_LOST = 2
 
 
 def mirrors(state: SweepState, trial: Trial) -> bool:
@@ -23,8 +26,23 @@ def proves_a_mirror(state: SweepState, trial: Trial) -> bool:
     return mirrors(state, trial) and (trial.state == "complete" or len(set(trial.curve.values)) > 1)
 
 
+def may_repeat(state: SweepState, trial: Trial) -> bool:
+    """A trial is repeated only while it lies in the ranges, and few of its repeats were lost.
+
+    Lost repeats have settled the doubt already: if that trial wins, it does so with a warning.
+    """
+    space = state.sweep.space
+    flat = space.flatten(trial.params)
+    if not all(coverage.holds(d.domain, flat[d.name]) for d in space.dimensions if d.name in flat):
+        return False
+    repeats = (other for other in state.by_number.values() if other.repeats == trial.number)
+    return sum(other.state in ("diverged", "failed") for other in repeats) < _MOST_LOST
+
+
 @dataclass(frozen=True)
 class SeedEvidence:
+    """What all the repeats of one cell have shown."""
+
     repeats: int
     differing: int
     mirrored: int

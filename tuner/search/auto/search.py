@@ -19,7 +19,7 @@ from tuner.search.auto.tie_break import tie_breaker
 from tuner.search.auto.waiting import WaitingList
 from tuner.search.defaults import guesses_in_range
 from tuner.search.ranking import ranked
-from tuner.search.repeats import SeedEvidence, mirrors, proves_a_mirror
+from tuner.search.repeats import SeedEvidence, may_repeat, mirrors, proves_a_mirror
 from tuner.search.schedulers import Decision, Pause, Stop
 from tuner.store import SweepState
 
@@ -81,11 +81,16 @@ class AutoSearch:
         if evidence.seed_is_idle or situation.total < _FEWEST_TRAININGS_FOR_REPEATS:
             return None
         under_way = {trial.repeats for trial in state.unfinished.values() if not trial.paused}
-        offers = [pair for pair in self._outlook().to_repeat if pair[1].number not in under_way]
+        offers = [
+            (rate, trial)
+            for rate, trial in self._outlook().to_repeat
+            if trial.number not in under_way and may_repeat(state, trial)
+        ]
         if not offers or (under_way - {None} and not evidence.differing):
             return None
         if not evidence.differing and evidence.repeats < 2 and self._must_measure_noise(situation):
-            return ranked(state.sweep.objectives, state.by_number.values())[0]
+            by_value = ranked(state.sweep.objectives, state.by_number.values())
+            return next(trial for trial in by_value if may_repeat(state, trial))
         rate, trial = max(offers, key=lambda pair: pair[0])
         return trial if rate > self._best_new()[0] else None
 

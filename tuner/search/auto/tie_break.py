@@ -7,7 +7,7 @@ from collections import Counter
 from tuner.records import Trial
 from tuner.search.auto.scores import as_loss
 from tuner.search.ranking import ranked
-from tuner.search.repeats import SeedEvidence
+from tuner.search.repeats import SeedEvidence, may_repeat
 from tuner.store import SweepState
 
 _MAX_REPEATS = 10
@@ -25,7 +25,8 @@ def tie_breaker(state: SweepState) -> Trial | None:
         return None
     contenders = _contenders(state, evidence)
     repeats = Counter(trial.repeats for trial in state.by_number.values())
-    trial = min(contenders, key=lambda one: repeats[one.number], default=None)
+    allowed = (trial for trial in contenders if may_repeat(state, trial))
+    trial = min(allowed, key=lambda one: repeats[one.number], default=None)
     return trial if trial and contenders[1:] and repeats[trial.number] < _MAX_REPEATS else None
 
 
