@@ -17,7 +17,7 @@ def main(folder, factor=4):
     for task, column in Comparison([tuner.load(folder)]).columns.items():
         longer = {}
         for learner, entry in column.items():
-            keys = {"trials": int(factor) * entry.trials, "seed": 1}
+            keys = {"budget": {"passes": int(factor) * round(entry.passes)}, "seed": 1}
             with tempfile.TemporaryDirectory() as scratch:
                 result = sweep_inline(entry.cell.sweep.source, Path(scratch, "s"), **keys)
                 longer[learner] = Comparison([result]).entries[0].estimate

@@ -13,7 +13,7 @@ from tuner.errors import InputError
 from tuner.records import STATES, Trial, run_id, scalars
 from tuner.search import advice, confirmation, ranking
 from tuner.search.advice import Advice
-from tuner.search.confirmation import Candidate, Estimate, Progress
+from tuner.search.confirmation import Candidate, ConfirmationProgress, Estimate
 from tuner.search.doubts import doubts
 from tuner.store import SweepState
 
@@ -133,7 +133,7 @@ class Result:
         return {final.trial.number: one.estimates(final) for one in found for final in one.front}
 
     @cached_property
-    def _progress(self) -> Progress:
+    def _progress(self) -> ConfirmationProgress:
         return confirmation.confirm(self.stored)
 
     @cached_property

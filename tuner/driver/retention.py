@@ -24,7 +24,7 @@ class CellRetention:
 
     def on_ended(self, records: Iterable[Trial | Run]) -> None:
         for record in records:
-            self.of(record).on_ended([record])
+            self.of(record).on_ended(record)
 
     def clean_up(self, assigned: Collection[str]) -> None:
         for cell in self.cells:
@@ -55,14 +55,13 @@ class Retention:
             return "always" if pooled or self._state.sweep.metric_constraints else "if good"
         return "always" if run.phase == "winner" else "never"
 
-    def on_ended(self, records: Iterable[Trial | Run]) -> None:
-        for record in records:
-            if isinstance(record, Trial) and is_eligible(record):
-                bisect.insort(self._leaders, record, key=self._by_value)
-                if self._settings.across_tasks:  # The others' values have moved with the scales.
-                    self._leaders.sort(key=self._by_value)
-            for run in record.runs if isinstance(record, Trial) else [record]:
-                self._files.drop_checkpoint(run.id)
+    def on_ended(self, record: Trial | Run) -> None:
+        if isinstance(record, Trial) and is_eligible(record):
+            bisect.insort(self._leaders, record, key=self._by_value)
+            if self._settings.across_tasks:  # The others' values have moved with the scales.
+                self._leaders.sort(key=self._by_value)
+        for run in record.runs if isinstance(record, Trial) else [record]:
+            self._files.drop_checkpoint(run.id)
 
     def clean_up(self, assigned: Collection[str]) -> None:
         """Delete what is no longer worth keeping, except the files of the `assigned` runs."""

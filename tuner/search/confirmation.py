@@ -205,7 +205,7 @@ def fresh_seeds(sweep: Sweep) -> tuple[list[int], list[int]]:
     return seeds[:count], seeds[count:]
 
 
-class Progress(NamedTuple):
+class ConfirmationProgress(NamedTuple):
     """How far confirmation has come."""
 
     confirmation: Confirmation | None
@@ -215,11 +215,11 @@ class Progress(NamedTuple):
     """Once no run is needed, the candidates that broke a constraint on fresh seeds."""
 
 
-def confirm(state: SweepState) -> Progress:
+def confirm(state: SweepState) -> ConfirmationProgress:
     """Return the confirmation if the log holds all of it, or else the runs that it needs next."""
     sweep = state.sweep
     if not sweep.settings.confirm:
-        return Progress(None, [])
+        return ConfirmationProgress(None, [])
     first_seeds, second_seeds = fresh_seeds(sweep)
     candidates: list[Candidate] = []
     rejected: list[Candidate] = []
@@ -227,7 +227,7 @@ def confirm(state: SweepState) -> Progress:
     for trials in itertools.chain(itertools.islice(rounds, MAX_ROUNDS), [[]]):
         new = [_on_seeds(state, trial, "confirm", first_seeds) for trial in trials]
         if needed := _unfinished(new):
-            return Progress(None, needed)
+            return ConfirmationProgress(None, needed)
         rejected += [one for one in new if one.breaks]
         candidates += [one for one in new if not one.breaks]
         # One that has lost a run is measured only when no further round is left.
@@ -240,15 +240,15 @@ def confirm(state: SweepState) -> Progress:
                 for trial in _defaults_beside(state, finals[0].trial)
             ]
             if needed := _unfinished([*finals, held_out, *defaults]):
-                return Progress(None, needed)
+                return ConfirmationProgress(None, needed)
             if not (broken := {one.trial.number: one for one in finals if one.breaks}):
                 logs = _logs(sweep, [*candidates, *finals, *defaults])
                 front = finals if sweep.objectives[1:] else []
                 found = Confirmation(candidates, finals[0], logs, held_out.runs, front, *defaults)
-                return Progress(found, [], rejected)
+                return ConfirmationProgress(found, [], rejected)
             rejected += broken.values()
             candidates = [one for one in candidates if one.trial.number not in broken]
-    return Progress(None, [], rejected)
+    return ConfirmationProgress(None, [], rejected)
 
 
 def _defaults_beside(state: SweepState, winner: Trial) -> list[Trial]:

@@ -1,5 +1,6 @@
 """Orders trials by their values. One that breaks a constraint has no rank."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -13,6 +14,15 @@ Item = TypeVar("Item")
 def losses(objectives: Sequence[Objective], trial: Record) -> list[float]:
     """The trial's values, each signed so that lower is better."""
     return [o.loss(value) for o, value in zip(objectives, trial.values or (), strict=False)]
+
+
+def scaled_loss(objective: Objective, value: float) -> float:
+    """Return the loss as a model should see it, which for a `log` metric is a logarithm.
+
+    Values so large that their squares overflow are cut off.
+    """
+    scaled = math.log(max(value, 1e-300)) if objective.log else min(max(value, -1e100), 1e100)
+    return objective.loss(scaled)
 
 
 def violations(sweep: Sweep, trial: Record) -> list[float]:

@@ -367,9 +367,8 @@ class SweepState:
             setattr(run, name, getattr(event, name))
         run.fingerprint, self.clock = event.fingerprint, float(event.clock)
         run.measured = event.measured
-        if (
-            not run.reached and run.state != "pruned"
-        ):  # Runs that fail at once must use up the budget too.
+        # Runs that fail at once must use up the budget too.
+        if not run.reached and run.state != "pruned":
             steps = self.step_budget if self.sweep.objective.step else None
             self._spend(run, max(1, (steps or 0) // _MOST_EMPTY_RUNS))
         self._judge_constraints(run, [run])

@@ -16,13 +16,13 @@ from tuner.search.ranking import losses
 from tuner.search.repeats import SeedEvidence
 from tuner.store import SweepState, events
 
-_REFIT_AFTER_GROWTH, _HURRIED_REFIT_AFTER_GROWTH = 1.1, 2
+_REFIT_AFTER_GROWTH, _BATCH_REFIT_AFTER_GROWTH = 1.1, 2
 _LEADERS = 8
 _TRUST_IN_THE_MIDDLE, _TRUST_IN_A_DEFAULT = 0.9, 1.3
 
 
 class Assessor:
-    """It serves one space and one set of rungs."""
+    """Fits the models and makes the outlook, for one space and one set of rungs."""
 
     def __init__(
         self, state: SweepState, rungs: Sequence[float], log: Callable[[events.Event], None]
@@ -53,12 +53,12 @@ class Assessor:
                 self._outlook, self._unseen_endings = None, 0
 
     def outlook(
-        self, needed: Sequence[Trial], situation: Callable[[], Situation], *, is_hurried: bool
+        self, needed: Sequence[Trial], situation: Callable[[], Situation], *, in_batches: bool
     ) -> Outlook:
         """The outlook must cover the `needed` trials. It lasts until there is a new score."""
         known = self._outlook
         if known is None or any(trial.number not in known.rows for trial in needed):
-            growth = _HURRIED_REFIT_AFTER_GROWTH if is_hurried else _REFIT_AFTER_GROWTH
+            growth = _BATCH_REFIT_AFTER_GROWTH if in_batches else _REFIT_AFTER_GROWTH
             known = self._outlook = self._assess(needed, situation(), growth)
         return known
 

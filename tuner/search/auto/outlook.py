@@ -35,10 +35,14 @@ class Situation:
 
 class Option(NamedTuple):
     rate: float
+    """The expected gain for each training that the run still costs."""
     chance: float
+    """The probability that it brings any gain."""
 
 
 class Outlook:
+    """Values new trials, waiting runs and further seeds by one set of fitted models."""
+
     def __init__(
         self,
         tables: Tables,

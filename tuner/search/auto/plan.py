@@ -77,21 +77,21 @@ class Plan:
         return bool(self._cheap)
 
     @property
-    def is_hurried(self) -> bool:
-        """Whether many trials must share one outlook."""
+    def in_batches(self) -> bool:
+        """Whether many trials must share one outlook, since there is no time for one each."""
         return self._client.width() > WIDE or self.is_cheap
 
     @property
     def lag(self) -> int:
         """How many trials may end before a model must learn of them."""
-        if not self.is_hurried:
+        if not self.in_batches:
             return 0
         return max(_CHEAP_LAG * self.is_cheap, int(self._client.width() * _LAG_SHARE))
 
     @property
     def pauses(self) -> bool:
         """Among many newcomers, a paused trial would lose its place before it was called back."""
-        return self._client.can_pause and self.situation().staged and not self.is_hurried
+        return self._client.can_pause and self.situation().staged and not self.in_batches
 
     @property
     def trusts_early_values(self) -> bool:

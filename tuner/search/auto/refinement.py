@@ -17,6 +17,7 @@ from tuner.search.auto.encoding import Encoding, Floats
 from tuner.search.auto.kernel import FeatureMap, Table
 from tuner.search.auto.model import CurveModel
 from tuner.search.auto.tables import Tables
+from tuner.search.ranking import scaled_loss
 
 _FEWEST_TRAININGS = 12
 _SHARE = 0.7
@@ -79,7 +80,7 @@ class Neighbourhood:
         distances = self._distances(points)
         seen = np.argsort(distances, kind="stable")[: min(_MOST_SEEN, (distances <= _VIEW).sum())]
         values = (self._ended[at].values for at in seen)
-        losses = [[scores.as_loss(self._objective, own[0]) if own else math.inf] for own in values]
+        losses = [[scaled_loss(self._objective, own[0]) if own else math.inf] for own in values]
         normalised = scores.normalised(np.array(losses))
         table = Table(self._zoomed(points[seen]), np.arange(len(seen)), normalised, np.ones(1))
         features = FeatureMap(choices, np.full(len(choices), np.nan), np.zeros(len(choices)))

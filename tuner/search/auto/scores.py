@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from tuner.config import Objective
 from tuner.records import Trial
 from tuner.search.auto.encoding import Floats
+from tuner.search.ranking import scaled_loss
 
 DIVERGED = 2.0
 """The score of a trial that diverged or failed. Ordinary scores are about standard normal."""
@@ -50,7 +51,7 @@ def read(
 
     def loss_after(count: int) -> float:
         so_far = values[count - 1 : count] if objective.summary == "last" else values[:count]
-        return as_loss(objective, objective.summarise(so_far))
+        return scaled_loss(objective, objective.summarise(so_far))
 
     for index, rung in enumerate(rungs[:-1]):
         count = bisect.bisect_left(steps, rung) + 1
@@ -63,12 +64,6 @@ def read(
     if trial.state in ("diverged", "failed"):
         losses[np.isnan(losses)] = np.inf
     return Readings(losses, changes)
-
-
-def as_loss(objective: Objective, value: float) -> float:
-    """Values so large that their squares overflow are cut off."""
-    scaled = math.log(max(value, 1e-300)) if objective.log else min(max(value, -1e100), 1e100)
-    return objective.loss(scaled)
 
 
 def with_trend(losses: Floats, changes: Floats) -> Floats:

@@ -57,7 +57,7 @@ class AutoSearch:
             return map(assessor.encoding.decode, self._refinements(near, rng))
         explores = index % _EXPLORE_EVERY == 0 and situation.left > 3 and self._plan.rungs[1:]
         points: Iterable[Floats]
-        if self._plan.is_hurried:
+        if self._plan.in_batches:
             points = self._among_many(rng, explores=bool(explores and situation.staged))
         elif self._is_opening():
             points = self._spread_out(rng)
@@ -73,7 +73,7 @@ class AutoSearch:
         state, situation = self._state, self._plan.situation()
         if self._is_opening() or state.sweep.settings.across_tasks or state.sweep.objectives[1:]:
             return None
-        if self._plan.is_hurried:
+        if self._plan.in_batches:
             weighed_by, self._repeats_weighed_by = self._repeats_weighed_by, self._outlook()
             if weighed_by is self._repeats_weighed_by:
                 return None
@@ -120,7 +120,7 @@ class AutoSearch:
             return [Pause(trial)]
         if self._assessor.tables.is_ahead_of_all(trial):
             return [waiting.let_go(trial)]
-        if plan.is_hurried:
+        if plan.in_batches:
             waiting.put_in_batch(trial)
         if len(self._outlook().trials) < 3 or not plan.trusts_early_values:
             return [waiting.let_go(trial)]
@@ -262,11 +262,11 @@ class AutoSearch:
         return situation.left < 3 and by_value[0] is not self._outlook().leaders[0]
 
     def _undecided(self) -> list[Trial]:
-        return self._waiting.undecided(only_batch=self._plan.is_hurried)
+        return self._waiting.undecided(only_batch=self._plan.in_batches)
 
     def _outlook(self) -> Outlook:
         return self._assessor.outlook(
-            self._undecided(), self._plan.situation, is_hurried=self._plan.is_hurried
+            self._undecided(), self._plan.situation, in_batches=self._plan.in_batches
         )
 
     def _options(self) -> dict[int, Option]:
@@ -281,7 +281,7 @@ class AutoSearch:
         outlook = self._outlook()
         key = (
             outlook,
-            None if self._plan.is_hurried else [trial.number for trial in self._waiting.running()],
+            None if self._plan.in_batches else [trial.number for trial in self._waiting.running()],
         )
         if not self._new or self._new[0] != key:
             self._new = key, outlook.to_start(self._pending_points())

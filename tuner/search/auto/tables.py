@@ -13,7 +13,7 @@ from tuner.records import Trial
 from tuner.search.auto import scores
 from tuner.search.auto.encoding import Encoding, Floats
 from tuner.search.auto.kernel import Table
-from tuner.search.ranking import is_eligible, losses, pareto_front
+from tuner.search.ranking import is_eligible, losses, pareto_front, scaled_loss
 from tuner.search.repeats import mirrors
 from tuner.store import SweepState
 from tuner.store.violations import metrics_at, violations_of
@@ -94,7 +94,7 @@ class Tables:
         if rung < 0 or self._objectives[1:] or self._state.sweep.metric_constraints:
             return False
         own = self.row(trial).readings[0].losses[rung]
-        finals = (scores.as_loss(objective, (one.values or [])[0]) for one in self._complete)
+        finals = (scaled_loss(objective, (one.values or [])[0]) for one in self._complete)
         if not self._complete or trial.repeats is not None or not all(own < one for one in finals):
             return False
         others = (one for one in self._state.by_number.values() if one.curve.steps)
@@ -153,7 +153,7 @@ class Tables:
         table = np.array([one.losses for one in readings]).reshape(shape)
         for at, trial in enumerate(trials):
             if trial.state == "complete" and trial.values:
-                table[at, -1] = scores.as_loss(objective, trial.values[index])
+                table[at, -1] = scaled_loss(objective, trial.values[index])
         changes = np.array([one.changes for one in readings]).reshape(*shape, 2)
         table = scores.normalised(scores.with_trend(table, changes))
         points = self.points(trials)
@@ -190,7 +190,7 @@ class Tables:
     def _imported_scores(self, index: int) -> Floats:
         """Values compare only within the search that they come from."""
         objective = self._objectives[index]
-        values = np.array([scores.as_loss(objective, one.values[index]) for one in self._imported])
+        values = np.array([scaled_loss(objective, one.values[index]) for one in self._imported])
         sources = np.array([one.source for one in self._imported])
         for source in set(sources):
             values[sources == source] = scores.normalised(values[sources == source, None])[:, 0]

@@ -5,8 +5,7 @@ import statistics
 from collections import Counter
 
 from tuner.records import Trial
-from tuner.search.auto.scores import as_loss
-from tuner.search.ranking import ranked
+from tuner.search.ranking import ranked, scaled_loss
 from tuner.search.repeats import SeedEvidence, may_repeat
 from tuner.store import SweepState
 
@@ -37,7 +36,7 @@ def _contenders(state: SweepState, evidence: SeedEvidence) -> list[Trial]:
     if evidence.degrees_of_freedom < _FEWEST_DEGREES_OF_FREEDOM:
         return trials[:_FEWEST_DEGREES_OF_FREEDOM]
     values = (evidence.values.get(trial.number) or trial.values or [] for trial in trials)
-    losses = [[as_loss(objective, value) for value in own] for own in values]
+    losses = [[scaled_loss(objective, value) for value in own] for own in values]
     best, deviation = min(losses, key=statistics.fmean), evidence.deviation(log=objective.log) or 0
     return [
         trial

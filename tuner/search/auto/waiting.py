@@ -12,7 +12,7 @@ _JUDGED_TOGETHER = 80
 
 
 class WaitingList:
-    """It serves one set of rungs."""
+    """Knows which trials wait to be judged, for one set of rungs."""
 
     def __init__(self, state: SweepState, tables: Tables) -> None:
         self._state, self._tables, self._rungs = state, tables, tables.rungs[:-1]
@@ -20,7 +20,7 @@ class WaitingList:
         """The step up to which each trial has been told to go on."""
         self._at_a_rung = {n: trial for n, trial in state.unfinished.items() if self.waits(trial)}
         self._batch: dict[int, Trial] = {}
-        """In a hurried search, those at a rung that one outlook judges."""
+        """When the search works in batches, those at a rung that one outlook judges."""
 
     def observe(self, trial: Trial) -> None:
         self._at_a_rung.pop(trial.number, None)

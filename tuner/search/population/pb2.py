@@ -25,7 +25,7 @@ from tuner.config.domains import Choices, Range
 from tuner.records import Trial
 from tuner.search.population.members import interval_at
 from tuner.search.population.perturbation import Perturbation
-from tuner.search.ranking import excess
+from tuner.search.ranking import excess, scaled_loss
 from tuner.store import SweepState
 from tuner.store.violations import metrics_at, violations_of
 
@@ -48,7 +48,7 @@ class _Stretch(NamedTuple):
     """By how much it broke the constraints at its end."""
 
 
-class Bandit(Perturbation):
+class Pb2(Perturbation):
     """A point is the interval, the standing, and then a position from 0 to 1 for each value."""
 
     def __init__(self, state: SweepState, interval: int, survivors: Sequence[Trial]) -> None:
@@ -112,8 +112,7 @@ class Bandit(Perturbation):
         objective, curve = self._sweep.objective, trial.curve
         if (at := bisect.bisect_left(curve.steps, step)) == len(curve.steps):
             return None
-        value = curve.values[at]
-        return objective.loss(math.log(max(value, 1e-300)) if objective.log else value)
+        return scaled_loss(objective, curve.values[at])
 
     def _excess(self, trial: Trial, step: float) -> float:
         if (at := bisect.bisect_left(trial.curve.steps, step)) == len(trial.curve.steps):

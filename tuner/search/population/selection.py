@@ -61,9 +61,9 @@ def select(state: SweepState, *, may_fork: bool = True) -> Iterator[Decision]:
 def _explorer(state: SweepState, interval: int, survivors: list[Trial]) -> Perturbation:
     if state.sweep.population.explore == "perturb":
         return Perturbation(state.sweep)
-    from tuner.search.population.pb2 import Bandit
+    from tuner.search.population.pb2 import Pb2
 
-    return Bandit(state, interval, survivors)
+    return Pb2(state, interval, survivors)
 
 
 def _standing(sweep: Sweep, trial: Trial, rung: float) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from tuner.config.settings import values_of
 from tuner.config.space import Dimension
 from tuner.records import ImportedTrial, Trial
 from tuner.search.distributions import as_optuna, quiet, suggest
-from tuner.search.ranking import excess, violations
+from tuner.search.ranking import excess, scaled_loss, violations
 from tuner.search.samplers.warm_start import WarmStart, near
 from tuner.store import SweepState
 from tuner.store.task_scores import values_so_far
@@ -168,11 +168,7 @@ class OptunaSampler:
                 self._join(self._warm_start.borne_out(starts))
 
     def _losses(self, values: Sequence[float]) -> list[float]:
-        """A GP fits the values themselves, so a `log` metric goes as its logarithm."""
-        return [
-            objective.loss(math.log(max(value, 1e-300)) if objective.log else value)
-            for objective, value in zip(self._sweep.objectives, values, strict=False)
-        ]
+        return list(map(scaled_loss, self._sweep.objectives, values))
 
     def _tell_constraints(self, asked: optuna.Trial, trial: Trial) -> None:
         """A GP needs a finite number, so an unknown violation goes as the worst one so far."""
