@@ -173,6 +173,43 @@ def test_a_goal_that_is_guessed_or_contradicts_the_script_gets_a_warning(tmp_pat
     assert "value will be minimised" in config.load(script(tmp_path, loads)).warnings[0]
 
 
+def with_study(folder, top, call):
+    return config.load(script(folder, f"{BRANCHING}    {top}\n    def main(): {call}\n"))
+
+
+@pytest.mark.parametrize(
+    ("top", "call", "goals"),
+    [
+        ("GOAL = 'maximize'", "optuna.create_study(direction=GOAL)", ["maximize"]),
+        (
+            "UP: object = optuna.study.StudyDirection.MAXIMIZE; GOALS = [UP, 'minimize']",
+            "optuna.create_study(directions=GOALS)",
+            ["maximize", "minimize"],
+        ),
+        ("from optuna import create_study", "create_study()", ["minimize"]),
+        ("import optuna as op", "op.create_study()", ["minimize"]),
+    ],
+)
+def test_a_direction_that_the_script_fixes_is_read(tmp_path, top, call, goals):
+    sweep = with_study(tmp_path, top, call)
+    assert [objective.goal for objective in sweep.objectives] == goals
+    assert not sweep.warnings
+
+
+@pytest.mark.parametrize(
+    ("top", "call"),
+    [
+        ("GOAL = 'maximize'", "GOAL = input(); optuna.create_study(direction=GOAL)"),
+        ("GOAL = 'maximize'", "return lambda GOAL: optuna.create_study(direction=GOAL)"),
+        ("", "optuna.create_study(direction=Goal.MINIMIZE if input() else Goal.MAXIMIZE)"),
+        ("", "from helpers import get_or_create_study; get_or_create_study('accuracy')"),
+    ],
+)
+def test_a_direction_that_the_script_leaves_open_is_not_taken_in_silence(tmp_path, top, call):
+    (warning,) = with_study(tmp_path, top, call).warnings
+    assert "value will be minimised" in warning
+
+
 def test_choices_that_json_lacks_reach_the_objective_and_are_replayed(inline, tmp_path):
     text = """
         import math

@@ -1,6 +1,5 @@
-"""Recognises an Optuna objective, and reads what its script says of the study. Needs no Optuna."""
+"""Recognises an Optuna objective, and imports its script without running the study there."""
 
-import ast
 import contextlib
 import functools
 import inspect
@@ -15,6 +14,7 @@ from typing import Any
 
 from trainables import Spec
 from tuner.usercode.import_hooks import after_import
+from tuner.usercode.optuna_directions import directions_in
 from tuner.usercode.target import Target
 
 _SUGGEST = re.compile(r"suggest_(float|int|categorical|(log|discrete_)?uniform)")
@@ -55,28 +55,9 @@ def objective_spec(name: str, function: Any, learner: Any, target: Target) -> Ob
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         source = inspect.getsource(inner := _innermost(function))
         if isinstance(target.trainable, str):
-            directions = _directions_in(Path(inspect.getfile(inner)))
+            directions = directions_in(Path(inspect.getfile(inner)))
     asks = "should_prune" in source or "PruningCallback" in source
     return ObjectiveSpec(name, learner=learner, directions=directions, asks_to_prune=asks)
-
-
-def _directions_in(file: Path) -> tuple[str, ...]:
-    """Return the directions that every `create_study` in `file` spells out alike, or none."""
-    found: set[tuple[str, ...]] = set()
-    for call in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("load_study"):
-            found.add(())  # Its direction is in its storage.
-        elif isinstance(call, ast.Call) and ast.unparse(call.func).endswith("create_study"):
-            named = {keyword.arg: keyword.value for keyword in call.keywords}
-            value = named.get("direction") or named.get("directions")
-            if value is None:
-                found.add(() if None in named else ("minimize",))
-                continue
-            items = value.elts if isinstance(value, ast.List | ast.Tuple) else [value]
-            words = tuple(ast.unparse(item).strip("'").rpartition(".")[2].lower() for item in items)
-            literal = not any(isinstance(item, ast.Name) for item in items)
-            found.add(words if literal and set(words) <= {"minimize", "maximize"} else ())
-    return found.pop() if len(found) == 1 else ()
 
 
 @contextlib.contextmanager
