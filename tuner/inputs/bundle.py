@@ -11,12 +11,13 @@ from typing import IO, Any
 import pathspec
 
 from trainables import DataError
-from tuner import store, usercode
+from tuner import usercode
 from tuner.config import Sweep
 from tuner.errors import InputError
 from tuner.inputs.earlier import files_read as earlier_files
 from tuner.inputs.sweep_inputs import data_paths
 from tuner.usercode.input_links import find_inputs
+from tuner.usercode.sweep_folders import is_sweep_folder
 from tuner.usercode.workspace import is_installed
 
 MAX_FILES = 20_000
@@ -105,7 +106,7 @@ def _files_in(place: Path, filtered: bool) -> Iterator[Path]:
     def wanted(path: Path, slash: str) -> bool:
         if path.name.startswith(".") or path.name in _NEVER:
             return False
-        foreign = slash and (store.Folder(path).holds_sweep() or (path / "pyvenv.cfg").exists())
+        foreign = slash and (is_sweep_folder(path) or (path / "pyvenv.cfg").exists())
         return not foreign and not ignored.match_file(f"{path.relative_to(place)}{slash}")
 
     for parent, folders, names in os.walk(place):

@@ -16,6 +16,7 @@ from tuner import usercode
 from tuner.config import Sweep
 from tuner.config.document import canonical
 from tuner.errors import InputError
+from tuner.usercode.sweep_folders import is_sweep_folder
 from tuner.version import __version__
 
 _PACKAGES = ("ray", "optuna", "numpy", "numba", "torch")
@@ -88,11 +89,12 @@ def _files_in(root: Path) -> Iterator[Path]:
     if root.is_file():
         yield root
     for parent, folders, files in os.walk(root):
-        is_sweep = "log.jsonl" in files and "meta.json" in files
-        visible = (name for name in folders if not name.startswith((".", "__pycache__")))
-        folders[:] = [] if is_sweep else sorted(visible)
+        if is_sweep_folder(Path(parent)):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from () if is_sweep else filter(Path.is_file, paths)
+        yield from filter(Path.is_file, paths)
 
 
 def _hashes(files: Iterable[tuple[str, Path]]) -> dict[str, str]:

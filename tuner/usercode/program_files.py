@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tuner.usercode.sweep_folders import is_sweep_folder
+
 _CONFIGS = (".yaml", ".yml", ".toml", ".gin")
 # Hydra's configuration folder may be the project's root, with all its data inside.
 _MAX_FOLDERS = 500
@@ -62,7 +64,7 @@ def _hydra_configs(call: ast.Call, beside: Path) -> Iterator[Path]:
     if not isinstance(path, str):
         return
     for parent, folders, names in itertools.islice(os.walk(beside / path), _MAX_FOLDERS):
-        is_output = {"meta.json", "log.jsonl"} <= {*names} or "pyvenv.cfg" in names
+        is_output = is_sweep_folder(Path(parent)) or "pyvenv.cfg" in names
         folders[:] = [] if is_output else sorted(name for name in folders if name[0] != ".")
         if not is_output:
             yield from (Path(parent, name) for name in names if name.endswith(".yaml"))
