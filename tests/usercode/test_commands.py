@@ -123,3 +123,20 @@ def test_what_a_program_imports_and_is_configured_by_is_watched(tmp_path, start)
         write(tmp_path, name, text)
     target = Target(tmp_path, command=("python", *start, "--config=run.toml", "--to=new.yaml"))
     assert watched_files(target) == sorted(tmp_path / name for name in read)
+
+
+def test_modules_that_hydra_reaches_only_by_their_names_are_watched(tmp_path):
+    main = "import hydra\nhydra.main(config_path='conf')\nclass Loss: _target_: str = 'losses.L1'\n"
+    read = {"app.py": main, "losses.py": "", "steps.py": "", "optimizers.py": ""}
+    read |= {"conf/a.yaml": "model: {_target_: nets.mlp.Net}\nstep:\n  _target_: 'steps.Half'\n"}
+    read |= {"nets/mlp.py": "import layers", "layers.py": ""}
+    for name, text in {**read, "nets/unused.py": ""}.items():
+        write(tmp_path, name, text)
+    target = Target(tmp_path, command=("python", "app.py", "+optim._target_=optimizers.Lion"))
+    assert watched_files(target) == sorted(tmp_path / name for name in read)
+
+
+def test_a_module_that_a_function_imports_only_when_it_runs_is_watched(tmp_path):
+    train = write(tmp_path, "train.py", "def fit(params):\n    import network\n")
+    network = write(tmp_path, "network.py", "")
+    assert watched_files(Target(tmp_path, "train.py:fit")) == [network, train]

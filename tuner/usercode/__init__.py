@@ -14,6 +14,7 @@ from tuner.usercode.commands import Command
 from tuner.usercode.input_links import find_inputs
 from tuner.usercode.loading import find, importing
 from tuner.usercode.objects import object_spec
+from tuner.usercode.program_files import files_read
 from tuner.usercode.programs import ProgramLearner
 from tuner.usercode.target import Packed, Target
 from tuner.usercode.workspace import Workspace
@@ -87,7 +88,11 @@ def source_files(target: Target) -> list[Path]:
 
 def watched_files(target: Target) -> list[Path]:
     """The files of the user's own in which a change would make new trials differ from old ones."""
-    return Command(target).files_read() if target.trainable is None else source_files(target)
+    if target.trainable is None:
+        return Command(target).files_read()
+    # A module that is imported inside a function has not been loaded yet.
+    loaded = source_files(target)
+    return sorted({*loaded, *files_read(loaded, (), target.folder)})
 
 
 def modules_named(values: Any, folder: Path) -> tuple[str, ...]:

@@ -1,15 +1,18 @@
-"""Finds the modules and configuration files that a program's scripts read, without running them."""
+"""Finds the modules and configuration files that the user's scripts read, without running them."""
 
 import ast
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.usercode.sweep_folders import is_sweep_folder
 
 _CONFIGS = (".yaml", ".yml", ".toml", ".gin")
+# Hydra imports what this key names, whether it is in YAML, a dataclass, a dict or an override.
+_HYDRA_TARGET = re.compile(r"""_target_["']?\s*(?::\s*str\s*)?[:=]\s*["']?(\w[\w.]*)""")
 # Hydra's configuration folder may be the project's root, with all its data inside.
 _MAX_FOLDERS = 500
 
@@ -24,13 +27,16 @@ def files_read(scripts: Sequence[Path], words: Sequence[str], folder: Path) -> l
     waiting = [*scripts]
     waiting += [file for name in modules for file in _module_files(f"{name}.__main__", [folder])]
     waiting += [folder / word.rpartition("=")[2] for word in words if word.endswith(_CONFIGS)]
+    waiting += _hydra_targets(" ".join(words), roots)
     found: set[Path] = set()
     while waiting:
         file = waiting.pop()
         if os.path.isfile(file) and file.resolve() not in found:  # noqa: PTH113
             found.add(file.resolve())
-            if file.suffix == ".py":
-                with contextlib.suppress(OSError, SyntaxError, ValueError):
+            with contextlib.suppress(OSError, SyntaxError, ValueError):
+                if file.suffix in (".py", *_CONFIGS):
+                    waiting += _hydra_targets(file.read_text(errors="replace"), roots)
+                if file.suffix == ".py":
                     waiting += _named_in(file, roots)
     return sorted(found)
 
@@ -55,6 +61,11 @@ def _module_files(name: str, roots: Sequence[Path]) -> Iterator[Path]:
         for path in itertools.accumulate(name.strip(".").split("."), Path.joinpath, initial=root):
             if path != root:
                 yield from (path / "__init__.py", path.with_name(f"{path.name}.py"))
+
+
+def _hydra_targets(text: str, roots: Sequence[Path]) -> Iterator[Path]:
+    for name in _HYDRA_TARGET.findall(text):
+        yield from _module_files(name, roots)
 
 
 def _hydra_configs(call: ast.Call, beside: Path) -> Iterator[Path]:
