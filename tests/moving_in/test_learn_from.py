@@ -170,6 +170,14 @@ def test_a_wandb_export_is_read_by_name_type_and_state(tmp_path):
     assert found["left_out"] == dict.fromkeys(reasons, 1)
 
 
+def test_a_parameter_that_says_inf_is_not_taken_for_an_empty_cell(tmp_path):
+    (tmp_path / "old.csv").write_text("norm,x,loss\ninf,0.5,1\nl2,inf,2\n")
+    parameters = {"norm": {"values": [None, "l2", "inf"]}, "x": SPACE["x"]}
+    (found,) = searches(tmp_path / "old.csv", parameters=parameters)
+    assert found["trials"] == [{"params": {"norm": "inf", "x": 0.5}, "values": [1]}]
+    assert found["left_out"] == {"with x outside its range": 1}
+
+
 def test_optunas_and_our_own_tables_are_read(tmp_path, inline, command):
     study = fill(None)
     study.trials_dataframe().to_csv(tmp_path / "optuna.csv", index=False)

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from trainables.errors import hint
 from trainables.tables import Table, read_table
 from tuner.config import Objective, Sweep, coverage
 from tuner.config.domains import Choices, Domain
+from tuner.config.space import Dimension
 from tuner.inputs.earlier.search import EarlierSearch, EarlierTrial, LeftOut
 
 _PARAMETER_PREFIXES = ("params.", "params_", "config/", "config.", "")
@@ -28,19 +30,12 @@ _ABSENT = object()
 
 def table(path: Path, objectives: Sequence[Objective], sweep: Sweep) -> EarlierSearch:
     found = read_table(path)
-    # `Table.numbers` refuses infinity, which here only marks a trial that diverged.
-    found = Table(path, found.cells.replace(_INFINITE, "", regex=True))
     columns = [_metric_column(found, objectives, index) for index in range(len(objectives))]
-    values = found.numbers(columns).tolist()
-    params = {
-        dimension.name: _cells(found, column, dimension.domain)
-        for dimension in sweep.space.searched
-        if (column := _find(found, dimension.name, _PARAMETER_PREFIXES))
-    }
+    values = _without_infinity(found, columns).numbers(columns).tolist()
     if sweep.settings.define_by_run:
         params = _every_parameter(found, columns)
-    for dimension in sweep.space.searched if not params else ():
-        found.column(dimension.name)
+    else:
+        params = _searched_parameters(found, sweep.space.searched)
     state_column = next((name for name in ("State", "status") if found.find(name)), None)
     states = found.texts(state_column) if state_column else [""] * len(found)
     trials: list[EarlierTrial | LeftOut] = []
@@ -66,6 +61,18 @@ def _metric_column(found: Table, objectives: Sequence[Objective], index: int) ->
     )
 
 
+def _searched_parameters(found: Table, searched: Sequence[Dimension]) -> dict[str, list[Any]]:
+    params = {
+        dimension.name: _cells(found, column, dimension.domain)
+        for dimension in searched
+        if (column := _find(found, dimension.name, _PARAMETER_PREFIXES))
+    }
+    if searched and not params:
+        name = searched[0].name
+        raise DataError(f"{found.path}: no column is called {name}. {hint(name, found.columns)}")
+    return params
+
+
 def _cells(found: Table, column: str, domain: Domain) -> list[Any]:
     if coverage.is_numeric(domain):
         return _numbers(found, column)
@@ -89,8 +96,17 @@ def _every_parameter(found: Table, metrics: Sequence[str]) -> dict[str, list[Any
 
 
 def _numbers(found: Table, column: str) -> list[Any]:
-    numbers = found.numbers([column])[:, 0].tolist()
-    return [_ABSENT if math.isnan(number) else number for number in numbers]
+    """An infinite cell gives NaN, which lies in no range. It must not pass for a missing one."""
+    numbers = _without_infinity(found, [column]).numbers([column])[:, 0].tolist()
+    return [
+        _ABSENT if math.isnan(number) and not re.match(_INFINITE, text) else number
+        for number, text in zip(numbers, found.texts(column), strict=True)
+    ]
+
+
+def _without_infinity(found: Table, columns: Sequence[str]) -> Table:
+    """Empty the cells that say "inf", which `Table.numbers` refuses."""
+    return Table(found.path, found.cells[list(set(columns))].replace(_INFINITE, "", regex=True))
 
 
 def _choice(text: str, choices: Sequence[Any]) -> Any:
