@@ -3,12 +3,14 @@
 import io
 import logging
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tuner
 from tests.toys import source
+from trainables import Cohort
 from tuner.reporting.export import weights
 from tuner.worker.output import MAX_OUTPUT, Transcript
 
@@ -27,6 +29,23 @@ def test_a_member_that_raises_does_not_take_its_cohort_with_it(inline):
     result = inline(source("Herd", parameters, method="grid"))
     assert [trial.state for trial in result.records] == ["complete", "failed"] * 2
     assert [row["pass"] for row in result.best.history] == [1, 2, 3]
+
+
+def test_each_member_of_a_cohort_is_given_its_own_folder(inline):
+    class Writers(Cohort):
+        def step(self):
+            for member in self.members:
+                Path(member["model"]).write_text(str(member["x"]))
+            return [{"loss": member["x"], "size": len(self.members)} for member in self.members]
+
+        def keep(self, positions):
+            self.members = [self.members[at] for at in positions]
+
+    parameters = {"x": {"values": [3, 1, 2]}, "model": "${trial_dir}/model"}
+    keys = {"metric": "loss", "method": "grid", "passes": 1}
+    result = inline({"trainable": Writers, "parameters": parameters, **keys})
+    assert set(result.history["size"]) == {3}
+    assert [(trial.path / "model").read_text() for trial in result.ranking] == ["1", "2", "3"]
 
 
 def test_a_trial_goes_on_from_its_checkpoint_with_the_same_curve(inline, tmp_path):

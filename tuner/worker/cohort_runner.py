@@ -14,7 +14,7 @@ from tuner.metrics.rows import as_row, finite
 from tuner.metrics.tracker import Outcome
 from tuner.records import scalars
 from tuner.usercode import lifecycle
-from tuner.usercode.run_context import RunContext, building_for
+from tuner.usercode.run_context import RunContext, building_for, with_trial_dir
 from tuner.worker.active_run import ActiveRun
 from tuner.worker.context import WorkerContext
 from tuner.worker.files import SweepFolderError
@@ -179,7 +179,12 @@ class CohortRunner:
                 isolate = first.order.isolate or (bool(wandb) and self._spec.cohort_size is None)
                 run_context = RunContext(first.id, first.folder, isolate, wandb)
                 stack.enter_context(building_for(run_context))
-            members, context = [run.params for run in self.runs], self._context
+            # The code's context names one folder, but each member of a cohort has its own.
+            members = [
+                with_trial_dir(run.params, run.folder) if run.folder else run.params
+                for run in self.runs
+            ]
+            context = self._context
             data = context.data[first.order.learner, first.order.task]
             self._cohort = self._call(
                 self._spec.build, members, data, first.order.seed, context.device
