@@ -26,7 +26,7 @@ def test_code_that_has_done_its_passes_saves_and_logs(tmp_path, kind):
     body = "report(1); time.sleep(0.1); open('model', 'w').close(); report(test=2)"
     with started(script(tmp_path, kind, body)) as cohort:
         assert cohort.step() == [{"loss": 1}]
-        assert lifecycle.wind_down(cohort) == {"test": 2, "pass": 1}
+        assert lifecycle.hosted(cohort).wind_down() == {"test": 2, "pass": 1}
     assert (tmp_path / "model").exists()
 
 
@@ -34,7 +34,7 @@ def test_code_that_has_done_its_passes_saves_and_logs(tmp_path, kind):
 def test_a_further_pass_ends_the_wait(tmp_path, kind):
     with started(script(tmp_path, kind, "report(1); report(2); time.sleep(600)")) as cohort:
         cohort.step()
-        assert lifecycle.wind_down(cohort) == {"done": False}
+        assert lifecycle.hosted(cohort).wind_down() == {"done": False}
 
 
 @KINDS
@@ -42,7 +42,7 @@ def test_a_failure_after_the_last_pass_is_raised(tmp_path, kind):
     with started(script(tmp_path, kind, "report(1); report(test=2); 1 / 0")) as cohort:
         cohort.step()
         with pytest.raises((Failed, ZeroDivisionError), match="division by zero"):
-            lifecycle.wind_down(cohort)
+            lifecycle.hosted(cohort).wind_down()
 
 
 def test_a_suspended_program_saves_even_behind_a_shell_and_gives_its_passes(tmp_path):
@@ -60,7 +60,7 @@ def test_a_suspended_program_saves_even_behind_a_shell_and_gives_its_passes(tmp_
     spec = program(tmp_path, source, ("sh", "-c", "python train.py; true"), resumable=True)
     with started_in(tmp_path / "run", spec) as cohort:
         assert cohort.step() == [{"loss": 1}]
-        assert lifecycle.suspend(cohort) == [{"loss": 2}, {"loss": 3}]
+        assert lifecycle.hosted(cohort).suspend() == [{"loss": 2}, {"loss": 3}]
         assert (tmp_path / "run/saved").exists()
 
 
@@ -223,7 +223,7 @@ def test_a_run_can_be_stopped_while_its_child_trains(tmp_path):
     spec = function(tmp_path, REPORTING_CHILD, resumable=True)
     with started(spec, {"way": "fork", "seconds": 600}) as cohort:
         assert cohort.step() == [{"loss": 0}]
-        assert lifecycle.suspend(cohort) == [{"loss": 1}]
+        assert lifecycle.hosted(cohort).suspend() == [{"loss": 1}]
 
 
 def test_a_program_that_is_interrupted_while_it_is_read_loses_no_pass(tmp_path, monkeypatch):
@@ -242,6 +242,6 @@ def test_a_program_that_is_interrupted_while_it_is_read_loses_no_pass(tmp_path, 
         with started(program(tmp_path, source, resumable=True)) as cohort:
             with pytest.raises(KeyboardInterrupt):
                 cohort.step()
-            assert lifecycle.suspend(cohort) == [{"loss": 1}, {"loss": 2}]
+            assert lifecycle.hosted(cohort).suspend() == [{"loss": 1}, {"loss": 2}]
     finally:
         signal.signal(lifecycle.INTERRUPT_SIGNAL, handler)

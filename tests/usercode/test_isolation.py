@@ -122,7 +122,7 @@ def test_an_interrupted_function_is_suspended_with_its_clean_up(tmp_path):
     with started(function(tmp_path, source, isolate=True)) as cohort:
         with pytest.raises(TimedOut), alarm(100):
             cohort.step(), cohort.step()
-        assert lifecycle.suspend(cohort) == []
+        assert lifecycle.hosted(cohort).suspend() == []
         assert (tmp_path / "cleaned").exists()
 
 
@@ -138,7 +138,7 @@ def test_a_pass_that_was_on_its_way_is_not_lost_by_a_suspension(tmp_path):
     with started(function(tmp_path, source, isolate=True)) as cohort:
         with pytest.raises(TimedOut), alarm(100):
             cohort.step()
-        assert lifecycle.suspend(cohort) == [{"loss": 1}]
+        assert lifecycle.hosted(cohort).suspend() == [{"loss": 1}]
 
 
 def test_a_function_that_cannot_be_interrupted_is_killed(tmp_path, monkeypatch):

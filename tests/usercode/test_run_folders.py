@@ -127,7 +127,7 @@ def test_files_that_other_runs_could_overwrite_are_listed(tmp_path, make, isolat
         rest(cohort)
         write(tmp_path, "by_the_worker.txt", "")
     expected = [str(tmp_path / name) for name in ("plain.txt", "renamed.txt")]
-    assert lifecycle.written_files(cohort) == expected
+    assert lifecycle.hosted(cohort).written_files() == expected
 
 
 def test_native_writers_are_noticed_and_seeds_are_told_apart(tmp_path):
@@ -141,5 +141,5 @@ def test_native_writers_are_noticed_and_seeds_are_told_apart(tmp_path):
     spec = function(tmp_path, source)
     with started_in(tmp_path / "a", spec) as a, started_in(tmp_path / "b", spec, seed=1) as b:
         b.step(), a.step()
-    assert lifecycle.written_files(a) == [str(tmp_path / "model.pt")]
-    assert lifecycle.written_files(b) == [str(tmp_path / "table.h5")]
+    assert lifecycle.hosted(a).written_files() == [str(tmp_path / "model.pt")]
+    assert lifecycle.hosted(b).written_files() == [str(tmp_path / "table.h5")]

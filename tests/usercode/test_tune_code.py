@@ -135,7 +135,7 @@ def test_a_trainable_reads_the_sweeps_files_and_writes_its_own(tmp_path):
     ):
         assert [one.step()[0]["loss"], two.step()[0]["loss"]] == [0, 0]
     assert [(tmp_path / name).read_text() for name in names] == ["0"] * len(names)
-    assert lifecycle.written_files(one) == []
+    assert lifecycle.hosted(one).written_files() == []
     for x in "12":
         left = {str(path.relative_to(runs / x)): path for path in (runs / x).rglob("*.*")}
         assert left.pop("model.pt").stat().st_size > 1
@@ -161,9 +161,9 @@ def test_a_resumable_function_goes_on_from_its_last_checkpoint(tmp_path):
     spec = function(tmp_path, RESUMES, resumable=True)
     for saved_pass, losses in [(None, [1, 2]), (2, [3, 4, 5]), (4, [5, 6])]:
         with started_in(tmp_path / "run", spec) as cohort:
-            assert lifecycle.checkpoint_pass(cohort) == saved_pass
+            assert lifecycle.hosted(cohort).checkpoint_pass() == saved_pass
             assert [cohort.step()[0]["loss"] for _ in losses] == losses
-            assert lifecycle.suspend(cohort) == []
+            assert lifecycle.hosted(cohort).suspend() == []
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["tune_checkpoint"]
 
 

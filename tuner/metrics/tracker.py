@@ -26,10 +26,9 @@ class TrackingRules:
     """The metrics that constraints name, which every run must report."""
 
     @classmethod
-    def of(cls, sweep: Sweep, *, built_in: bool) -> "TrackingRules":
+    def of(cls, sweep: Sweep) -> "TrackingRules":
         divergence = sweep.settings.divergence
-        grace = 0 if built_in else divergence.grace
-        return cls(sweep.objectives, divergence.factor, grace, sweep.constrained_metrics)
+        return cls(sweep.objectives, divergence.factor, divergence.grace, sweep.constrained_metrics)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Study:
         """
         sweep = _load(spec, can_pause=can_pause)
         self._can_pause = can_pause
-        self._rules = TrackingRules.of(sweep, built_in=False)
+        self._rules = TrackingRules.of(sweep)
         self._handouts: dict[str, _Handout] = {}
         self._ready: deque[Run] = deque()
         self._closed = False

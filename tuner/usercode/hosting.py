@@ -81,19 +81,19 @@ class HostedCohort(Cohort, lifecycle.HostedCode):
         return lifecycle.can_save(self._inner)
 
     def wind_down(self) -> Metrics | None:
-        return self._call(lifecycle.wind_down, self._inner)
+        return self._call(lifecycle.hosted(self._inner).wind_down)
 
     def suspend(self) -> Sequence[Metrics]:
-        return self._call(lifecycle.suspend, self._inner)
+        return self._call(lifecycle.hosted(self._inner).suspend)
 
     def checkpoint_pass(self) -> int | None:
-        return lifecycle.checkpoint_pass(self._inner)
+        return lifecycle.hosted(self._inner).checkpoint_pass()
 
     def written_files(self) -> list[str]:
         return self._scope.written_files()
 
     def answer(self, reply: lifecycle.Reply) -> None:
-        lifecycle.answer(self._inner, reply)
+        lifecycle.hosted(self._inner).answer(reply)
 
     def user_attrs(self) -> dict[str, Any]:
         return self._scope.user_attrs

@@ -11,12 +11,12 @@ from typing import Any
 
 from trainables import Diverged, Failed, SettingError
 from tuner.usercode import lifecycle, process_tags, resolve
-from tuner.usercode.isolation import ECHO, INTERRUPT
+from tuner.usercode.hosting import HostedCohort
+from tuner.usercode.isolation import ECHO
 from tuner.usercode.loading import users_traceback
 from tuner.usercode.run_context import RunContext, building_for
 from tuner.usercode.target import Target
 
-_LIFECYCLE = ("can_save", "wind_down", "suspend", "checkpoint_pass", "answer")
 _GIVE_METRICS = ("step", "start", "test", "wind_down", "suspend")
 _GIVE_STATE = ("state", "weights")
 
@@ -60,22 +60,22 @@ class _Server:
             return self._build(*arguments)
         if method == "close":
             self._cohort.close()
-            return lifecycle.written_files(self._cohort), lifecycle.user_attrs(self._cohort)
-        if method in _LIFECYCLE:
-            return getattr(lifecycle, method)(self._cohort, *arguments)
+            return self._cohort.written_files(), self._cohort.user_attrs()
         return getattr(self._cohort, method)(*arguments)
 
     def _build(self, target: Target, run: RunContext, arguments: bytes) -> None:
         spec = resolve(target)
         with building_for(run):
-            self._cohort = spec.build(*pickle.loads(arguments))
+            cohort = spec.build(*pickle.loads(arguments))
+        assert isinstance(cohort, HostedCohort)
+        self._cohort = cohort
 
 
 def serve(descriptor: int) -> None:
     process_tags.keep_inherited_tag()
     os.set_inheritable(descriptor, False)
     server = _Server()
-    signal.signal(INTERRUPT, server.on_interrupt)
+    signal.signal(lifecycle.INTERRUPT_SIGNAL, server.on_interrupt)
     with Connection(descriptor) as connection:
         method = ""
         while method != "close":

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
@@ -22,9 +21,6 @@ from tuner.usercode.process_groups import ProcessGroup
 from tuner.usercode.process_output import ProcessOutput
 from tuner.usercode.run_context import run_being_built
 from tuner.usercode.target import Target
-
-INTERRUPT = signal.SIGUSR2
-"""Makes the process abandon the call that it is in."""
 
 ECHO = "echo"
 """A request that is its own reply."""
@@ -170,7 +166,7 @@ class IsolatedCohort(Cohort, lifecycle.HostedCode):
         if not self._mid_message:
             self._send(ECHO)
         while not self._mid_message and time.monotonic() < deadline:
-            self._group.leader.send_signal(INTERRUPT)
+            self._group.leader.send_signal(lifecycle.INTERRUPT_SIGNAL)
             if self._has_reply():
                 result, error = self._receive()
                 if result == ECHO:

@@ -9,8 +9,7 @@ from trainables import Cohort, Failed, Learner, Metrics
 from trainables.learner import Solo
 
 INTERRUPT_SIGNAL = signal.SIGUSR2
-"""A worker's handler for this signal raises inside a learner whose runs are being released."""
-
+"""Makes a worker, or an isolated run's process, abandon the call into a learner that it is in."""
 
 _ASKS = "_asks"
 
@@ -42,7 +41,7 @@ class Reply(NamedTuple):
 
 
 class HostedCode:
-    """Marks a learner or cohort of ours that wraps the user's code."""
+    """A base of the learners and cohorts that wrap the user's code. Reach it through `hosted`."""
 
     def can_save(self) -> bool:
         """Say whether `state` can return anything, without the cost of calling it."""
@@ -86,34 +85,10 @@ def can_save(cohort: Cohort) -> bool:
     return type(inner).state not in (Learner.state, Cohort.state)
 
 
-def wind_down(cohort: Cohort) -> Metrics | None:
+def hosted(cohort: Cohort) -> HostedCode:
+    """Return the `HostedCode` in `cohort`. Any other learner gets one whose methods do nothing."""
     inner = _unwrapped(cohort)
-    return inner.wind_down() if isinstance(inner, HostedCode) else None
-
-
-def suspend(cohort: Cohort) -> Sequence[Metrics]:
-    inner = _unwrapped(cohort)
-    return inner.suspend() if isinstance(inner, HostedCode) else []
-
-
-def checkpoint_pass(cohort: Cohort) -> int | None:
-    inner = _unwrapped(cohort)
-    return inner.checkpoint_pass() if isinstance(inner, HostedCode) else None
-
-
-def written_files(cohort: Cohort) -> list[str]:
-    inner = _unwrapped(cohort)
-    return inner.written_files() if isinstance(inner, HostedCode) else []
-
-
-def answer(cohort: Cohort, reply: Reply) -> None:
-    if isinstance(inner := _unwrapped(cohort), HostedCode):
-        inner.answer(reply)
-
-
-def user_attrs(cohort: Cohort) -> dict[str, Any]:
-    inner = _unwrapped(cohort)
-    return inner.user_attrs() if isinstance(inner, HostedCode) else {}
+    return inner if isinstance(inner, HostedCode) else HostedCode()
 
 
 def run_to_end(learner: Learner) -> Metrics | None:

@@ -44,7 +44,7 @@ class Bridge:
         self._run: Any = None
         self._syncs_tensorboard = False
 
-    def init(self, wandb: Any, real_init: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def init(self, real_init: Callable[..., Any], *args: Any, **options: Any) -> Any:
         earlier = self._run
         goes_on = earlier is not None and earlier.tuner_active and not options.get("reinit")
         history = earlier.tuner_history if goes_on else History(self._log)
@@ -188,7 +188,7 @@ def attach(wandb: Any, current: Callable[[], Bridge | None]) -> None:
 
     # A folder of run files called wandb imports as an empty package when the real one is missing.
     if hasattr(wandb, "init"):
-        replace(wandb, "init", lambda bridge, *args, **keys: bridge.init(wandb, *args, **keys))
+        replace(wandb, "init", Bridge.init)
         replace(wandb, "login", login)
         replace(wandb, "sweep", lambda *args, **options: "tuner")
         replace(wandb, "agent", agent)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import ClassVar, Self
 
+from tuner.environment import environment
 from tuner.usercode import wandb_runs
 
 
@@ -56,6 +57,7 @@ class Workspace:
         self._script = script
         self._paths = list(dict.fromkeys([*more_paths, str(folder)]))
         self._entries = 0
+        self._variables = contextlib.ExitStack()
         shared = {} if Workspace._by_paths is None else Workspace._by_paths
         self._modules = shared.setdefault(tuple(self._paths), {})
         self._install_modules()
@@ -68,10 +70,9 @@ class Workspace:
             self._outer_folder = os.open(".", os.O_RDONLY)
             os.chdir(self.folder)
             self._outer_paths, self._outer_argv = list(sys.path), sys.argv
-            self._outer_variables = {name: os.getenv(name) for name in wandb_runs.ENVIRONMENT}
             sys.path[:0] = self._paths
             sys.argv = [self._script]
-            os.environ.update(wandb_runs.ENVIRONMENT)
+            self._variables.enter_context(environment(wandb_runs.ENVIRONMENT))
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         self._entries += 1
         return self
@@ -85,9 +86,7 @@ class Workspace:
         own = filter(self._is_own, sys.path)
         self._paths = list(dict.fromkeys(os.path.join(self.folder, one) for one in own))  # noqa: PTH118
         sys.path[:], sys.argv = self._outer_paths, self._outer_argv
-        for name, value in self._outer_variables.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
+        self._variables.close()
         os.fchdir(self._outer_folder)
         os.close(self._outer_folder)
 

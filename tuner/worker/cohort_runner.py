@@ -48,7 +48,7 @@ class CohortRunner:
 
     @property
     def is_abandoned(self) -> bool:
-        """Nothing is to be gained by letting the current pass finish."""
+        """True if the driver wants every run back, and none would be saved after this pass."""
         # A resumable function may be saving itself. A program is asked to stop by a signal.
         saves = self.can_save or (self._target.resumable and self._target.trainable is not None)
         useless = ("stop",) if saves and self._cohort else ("stop", "pause")
@@ -62,17 +62,14 @@ class CohortRunner:
         loaded = bool(first.checkpoint) and self._load()
         if not loaded:
             self._build()
-        self._take_up(loaded=loaded)
+        self._start_tracking(loaded=loaded)
 
-    def _take_up(self, *, loaded: bool) -> None:
+    def _start_tracking(self, *, loaded: bool) -> None:
         """Start to track the runs of a learner that has just been built."""
-        own = (
-            None
-            if loaded or not self._target.resumable
-            else lifecycle.checkpoint_pass(self._learner)
-        )
+        resumes_itself = self._target.resumable and not loaded
+        saved_pass = self._hosted.checkpoint_pass() if resumes_itself else None
         for run in self.runs:
-            run.begin(loaded=loaded, resumes_after=own)
+            run.begin(loaded=loaded, resumes_after=saved_pass)
         if not loaded:
             starts = self._call(self._learner.start) or [None] * len(self.runs)
             for run, metrics in zip(self.runs, starts, strict=True):
@@ -84,7 +81,7 @@ class CohortRunner:
         """Do one pass for every run. Then save those that go on, if a checkpoint is due."""
         if reply := self.runs[0].reply:
             self.runs[0].reply = None
-            self._call(lifecycle.answer, self._learner, reply)
+            self._call(self._hosted.answer, reply)
         if self.runs[0].is_due_to_change:
             self._change_values()
             return
@@ -115,13 +112,13 @@ class CohortRunner:
         self._build(in_same_folder=True)
         if saved:
             self._call(self._learner.load, [states.from_bytes(saved)])
-        self._take_up(loaded=bool(saved))
+        self._start_tracking(loaded=bool(saved))
 
     def _suspend(self) -> None:
         """Stop code that saves by itself, so that its folder is at rest."""
         if self._cohort and self._target.resumable:
             with self.transcript:
-                for metrics in lifecycle.suspend(self._cohort):
+                for metrics in self._hosted.suspend():
                     self._context.reports += self.runs[0].record(metrics)
 
     def follow_requests(self) -> None:
@@ -146,7 +143,8 @@ class CohortRunner:
             self._cohort.keep(staying)
         elif cohort := self._cohort:
             self._close()
-            written, attributes = lifecycle.written_files(cohort), lifecycle.user_attrs(cohort)
+            code = lifecycle.hosted(cohort)
+            written, attributes = code.written_files(), code.user_attrs()
         self._send_output(last=not staying)
         self.runs = [self.runs[at] for at in staying]
         for run, report in leaving.items():
@@ -261,10 +259,10 @@ class CohortRunner:
             self._send_output(last=False)
             return
         capped = ending[0].tracker.capped and not ending[0].tracker.diverged
-        last_words = (self._call(lifecycle.wind_down, self._learner) if capped else None) or {}
-        overran = last_words.get("done") is False
-        if last_words.keys() - {"done"}:
-            self._context.reports += ending[0].record({**last_words, "pass": 0})
+        late_metrics = (self._call(self._hosted.wind_down) if capped else None) or {}
+        overran = late_metrics.get("done") is False
+        if late_metrics.keys() - {"done"}:
+            self._context.reports += ending[0].record({**late_metrics, "pass": 0})
         outcomes = {run: run.tracker.outcome() for run in ending}
         objective, count = self._setup.rules.objectives[0], self._setup.keep_checkpoints
         losses = {
@@ -351,3 +349,7 @@ class CohortRunner:
     def _learner(self) -> Cohort:
         assert self._cohort is not None
         return self._cohort
+
+    @property
+    def _hosted(self) -> lifecycle.HostedCode:
+        return lifecycle.hosted(self._learner)

@@ -9,11 +9,12 @@ import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from trainables import Diverged, Failed, SettingError, Spec
 from tuner import cards, usercode
 from tuner.metrics.tracker import Outcome
+from tuner.records import State
 from tuner.usercode.lifecycle import Pruned
 from tuner.worker import messages
 from tuner.worker.active_run import ActiveRun
@@ -70,26 +71,24 @@ class Executor:
     def handle(self, orders: Iterable[Order]) -> None:
         """Note the orders. `advance` carries them out."""
         for order in orders:
-            if isinstance(order, messages.Assign):
-                target = self._setup.target(order.runs[0].learner)
-                rules, resumable = self._setup.rules_for(target), target.resumable
-                runs = [ActiveRun(one, rules, resumable=resumable) for one in order.runs]
-                self._runs.update((run.id, run) for run in runs)
-                self._assigned.append((order, runs))
-            elif isinstance(order, messages.Shutdown):
-                self.handle([messages.Release(id, save=False) for id in list(self._runs)])
-            elif not isinstance(order, messages.Answer) and (run := self._runs.get(order.run)):
-                if isinstance(order, messages.Continue):
+            match order:
+                case messages.Assign():
+                    target = self._setup.target(order.runs[0].learner)
+                    rules, resumable = self._setup.rules_for(target), target.resumable
+                    runs = [ActiveRun(one, rules, resumable=resumable) for one in order.runs]
+                    self._runs.update((run.id, run) for run in runs)
+                    self._assigned.append((order, runs))
+                case messages.Shutdown():
+                    self.handle([messages.Release(id, save=False) for id in list(self._runs)])
+                case messages.Continue() if run := self._runs.get(order.run):
                     run.until = order.until
-                    continue
-                if isinstance(order, messages.Suggest):
+                case messages.Suggest() if run := self._runs.get(order.run):
                     run.reply, run.is_asking = order.reply, False
-                    continue
-                if isinstance(order, messages.Save):
-                    run.save_requested = True
-                else:
+                case messages.Save() if run := self._runs.get(order.run):
+                    run.save_requested = self._has_requests = True
+                case messages.Release() if run := self._runs.get(order.run):
                     run.request = "pause" if order.save and run.request != "stop" else "stop"
-                self._has_requests = True
+                    self._has_requests = True
 
     @property
     def can_advance(self) -> bool:
@@ -236,10 +235,7 @@ class Executor:
     def _release(self, runner: CohortRunner, reports: dict[ActiveRun, Finished]) -> None:
         try:
             runner.release(reports)
-        except (
-            Exception,
-            SystemExit,
-        ):
+        except (Exception, SystemExit):
             # The learner's `close` has raised. The second time, it is not called.
             runner.release(reports)
 
@@ -250,7 +246,7 @@ class Executor:
             reason = str(error)
         else:
             reason = f"{type(error).__name__}: {error}".removesuffix(": ")
-        state: Any = "diverged" if isinstance(error, Diverged) else "failed"
+        state: State = "diverged" if isinstance(error, Diverged) else "failed"
         state = "pruned" if isinstance(error, Pruned) else state
         return Outcome(state, reason[:_LONGEST_REASON], seconds=run.seconds)
 

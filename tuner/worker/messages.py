@@ -53,7 +53,7 @@ class WorkerSetup:
             sweep.name,
             sweep.targets,
             sweep.labels or [None],
-            TrackingRules.of(sweep, built_in=False),
+            TrackingRules.of(sweep),
             {task.name: task.passes for task in sweep.tasks},
             settings.seed,
             settings.trial_timeout,
@@ -70,9 +70,6 @@ class WorkerSetup:
     def rules_for(self, target: Target) -> TrackingRules:
         """A built-in's first value is finite unless it has diverged, so it gets no grace."""
         return replace(self.rules, grace=0) if is_built_in(target) else self.rules
-
-    def with_targets(self, targets: Sequence[Target]) -> "WorkerSetup":
-        return replace(self, targets=targets)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 import pickle
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import gethostname
 from typing import Any
@@ -78,7 +78,7 @@ class WorkerTrainable(tune.Trainable):
         if given.upload:
             unpacked_in = Path(os.environ["TUNE_ORIG_WORKING_DIR"])
             paths = given.upload.mapper(given.setup.targets[0].folder, unpacked_in)
-        setup = given.setup.with_targets([paths.target(one) for one in given.setup.targets])
+        setup = replace(given.setup, targets=[paths.target(one) for one in given.setup.targets])
         log = WorkerLog(setup.rules.objectives[0].name)
         channel = _MailboxChannel(given.mailbox, self.config["worker"], log)
         request: WorkerRequest = self.config["request"]
