@@ -100,5 +100,5 @@ def test_a_submitted_job_runs_on_its_cluster_and_its_results_outlive_it(head, tm
 
 def test_a_worker_that_cannot_see_the_heads_working_directory_uses_its_own_copy(tmp_path):
     on_head, on_worker = tmp_path / "head", tmp_path / "worker"
-    paths = CodeUpload.by_others(on_head).mapper(on_head / "project", on_worker)
+    paths = CodeUpload.already_uploaded(on_head).mapper(on_head / "project", on_worker)
     assert paths.moved(str(on_head / "data/x.csv")) == str(on_worker / "data/x.csv")

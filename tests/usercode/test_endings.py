@@ -9,7 +9,7 @@ import pytest
 from tests.usercode.running import ends, function, program, rest, rows, started, started_in, write
 from trainables import Failed
 from tuner.usercode import lifecycle
-from tuner.usercode.sources import Sources
+from tuner.usercode.metric_sources import MetricSources
 
 KINDS = pytest.mark.parametrize("kind", ["function", "isolated", "program"])
 
@@ -236,7 +236,7 @@ def test_a_program_that_is_interrupted_while_it_is_read_loses_no_pass(tmp_path, 
         self.add_output(line)
 
     source = "import os, time; os.write(1, b'loss=1\\nloss=2\\n'); time.sleep(600)"
-    monkeypatch.setattr(Sources, "add_output", signal_and_read)
+    monkeypatch.setattr(MetricSources, "add_output", signal_and_read)
     handler = signal.signal(lifecycle.INTERRUPT_SIGNAL, interrupt)
     try:
         with started(program(tmp_path, source, resumable=True)) as cohort:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.usercode.running import program, rows
 from trainables import Failed
+from tuner.usercode.metric_sources import MetricSources
 from tuner.usercode.printed import OutputReader
-from tuner.usercode.sources import Sources
 
 
 def read(line):
@@ -21,7 +21,7 @@ def read(line):
 
 
 def losses(*lines):
-    sources = Sources(["loss"])
+    sources = MetricSources(["loss"])
     for line in lines:
         sources.add_output(line)
     sources.finish()
@@ -124,7 +124,7 @@ def test_two_splits_under_one_name_are_pointed_out(caplog):
 
 def test_dicts_do_not_double_the_passes_and_a_final_print_still_counts():
     assert losses("{'loss': 1}", "loss=1", "{'loss': 2}", "loss=2") == [1, 2]
-    sources = Sources(["loss"])
+    sources = MetricSources(["loss"])
     for line in ("{'loss': 1}", "{'loss': 2}", "loss=3"):
         sources.add_output(line)
         taken = list(iter(sources.take, None))

@@ -5,12 +5,12 @@ import csv
 import pytest
 
 from tests.usercode.running import function, program, rows
-from tuner.usercode.sources import Sources
+from tuner.usercode.metric_sources import MetricSources
 
 
 def placed(axis, *messages):
     """The step and loss of each pass. None among the messages is a long silence."""
-    sources = Sources(["loss"], axis)
+    sources = MetricSources(["loss"], axis)
     for message in messages:
         if message is None:
             sources.settle()

@@ -20,7 +20,7 @@ _NOT_SWEEP_KEYS = (
     *("custom_search_space", "sampler", "storage", "study_name", "max_failure_rate", "engine"),
     "seed_key",
 )
-_OURS = {
+_METHOD_BY_SAMPLER = {
     "TPESampler": "tpe",
     "RandomSampler": "random",
     "GridSampler": "grid",
@@ -29,7 +29,7 @@ _OURS = {
     "CmaEsSampler": "cmaes",
     "NSGAIISampler": "nsga2",
 }
-_OF_THE_MULTIRUN = (
+_MULTIRUN_OVERRIDES = (
     *("hydra.sweep", "hydra/sweeper", "hydra.launcher", "hydra/launcher"),
     *("hydra.mode", "hydra.run.dir"),
 )
@@ -42,7 +42,10 @@ def sweep_file(
     loader: ConfigLoader,
     warn: Warn,
 ) -> dict[str, Any]:
-    """`settings` is `hydra.sweeper`. A key there that the Optuna plugin lacks is a sweep file's."""
+    """Return the content of the sweep file.
+
+    `settings` is `hydra.sweeper`, whose keys are copied unless they are the Optuna plugin's.
+    """
     _check(config, settings, warn)
     parameters = {
         name: ranges.from_search_space(name, entry)
@@ -100,7 +103,9 @@ def _command(config: DictConfig, deletions: Sequence[str], seed_key: str | None)
         flags.add_argument(f"--config-{name}", f"-c{name[0]}")
     given = vars(flags.parse_known_args()[0])
     kept = (
-        o for o in config.hydra.overrides.hydra if not o.lstrip("+~").startswith(_OF_THE_MULTIRUN)
+        o
+        for o in config.hydra.overrides.hydra
+        if not o.lstrip("+~").startswith(_MULTIRUN_OVERRIDES)
     )
     return [
         "${interpreter}",
@@ -141,7 +146,7 @@ def _method(sampler: dict[str, Any]) -> dict[str, Any]:
     """A sampler with no argument but its seed is our method of that name."""
     entry = _as_plugin(sampler)
     seed = {"seed": entry["seed"]} if "seed" in entry else {}
-    ours = _OURS.get(entry.get("type", "").removeprefix("optuna.samplers."))
+    ours = _METHOD_BY_SAMPLER.get(entry.get("type", "").removeprefix("optuna.samplers."))
     return {"method": ours if ours and entry.keys() <= {"type", "seed"} else entry or None, **seed}
 
 

@@ -35,8 +35,8 @@ class Bundle:
 
     @classmethod
     def of(cls, sweep: Sweep, max_bytes: int, *, declared_data: bool = True) -> "Bundle":
-        """The folders of the user's code, without what they ignore, with `data` and `inputs`."""
-        data = [_plain(path) for path in data_paths(sweep, declared=declared_data).values()]
+        """Gather `data`, `inputs`, and the folders of the user's code without what they ignore."""
+        data = [_normalised(path) for path in data_paths(sweep, declared=declared_data).values()]
         for target in sweep.targets:
             data += [sweep.folder / path for path in find_inputs(sweep.folder, target.inputs)]
         earlier = [Path(one.path) for one in sweep.settings.learn_from or () if declared_data]
@@ -58,7 +58,7 @@ class Bundle:
         return cls(Path(os.path.commonpath([sweep.folder, *parents])), places, sorted(files))
 
     def write(self, file: Path | IO[bytes], inside: str = "") -> None:
-        """As a zip archive, with every name under the folder `inside`."""
+        """Write a zip archive, with every name under the folder `inside`."""
         with zipfile.ZipFile(
             file, "w", zipfile.ZIP_DEFLATED, True, 1, strict_timestamps=False
         ) as z:
@@ -69,13 +69,13 @@ class Bundle:
                     raise InputError(f"{path} cannot be sent: {error.strerror}.") from None
 
     def moved(self, value: Any, root: Path) -> Any:
-        """`value`, with each absolute path into the bundle led to its copy under `root`."""
+        """Return `value`, with each absolute path in the bundle changed to its copy in `root`."""
         if type(value) in (list, tuple):
             return type(value)(self.moved(item, root) for item in value)
         if type(value) is dict:
             return {key: self.moved(item, root) for key, item in value.items()}
         if isinstance(value, str) and value.startswith(("/", "~/")):
-            path = _plain(Path(value).expanduser())
+            path = _normalised(Path(value).expanduser())
             if any(path.is_relative_to(place) for place in self.places):
                 return str(root / path.relative_to(self.root))
         return value
@@ -124,5 +124,5 @@ def _read_ignore_file(path: Path) -> str:
         raise InputError(str(error)) from None
 
 
-def _plain(path: Path) -> Path:
+def _normalised(path: Path) -> Path:
     return Path(os.path.normpath(path))

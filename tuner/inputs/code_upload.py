@@ -28,7 +28,7 @@ class CodeUpload:
     """Where the bundle lies in a worker's working directory."""
 
     @classmethod
-    def by_others(cls, working_dir: Path) -> "CodeUpload":
+    def already_uploaded(cls, working_dir: Path) -> "CodeUpload":
         """Describe a folder that is the working directory of every worker already."""
         return cls(Bundle(working_dir, [working_dir], ()), {}, inside="")
 
@@ -49,7 +49,7 @@ class CodeUpload:
         return cls(dataclasses.replace(bundle, files=()), stamps)
 
     def mapper(self, folder: Path, unpacked_in: Path) -> "PathMapper":
-        """Lead a worker's paths to the unpacked copy, unless it sees the original `folder`."""
+        """Map a worker's paths to the unpacked copy, unless it sees the original `folder`."""
         if folder.is_dir() and all(_stamp(file) == stamp for file, stamp in self.stamps.items()):
             return PathMapper()
         mapper = PathMapper(self.bundle, unpacked_in / self.inside)
@@ -59,7 +59,7 @@ class CodeUpload:
 
 @dataclass(frozen=True)
 class PathMapper:
-    """Leads the driver's paths to a worker's copy of `bundle` in `root`."""
+    """Maps the driver's paths to a worker's copy of `bundle` in `root`."""
 
     bundle: Bundle | None = None
     root: Path = Path()

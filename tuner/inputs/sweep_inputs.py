@@ -35,7 +35,7 @@ class SweepInputs:
             source = declared, located(task.data, declared, sweep.folder)[0]
             if not any(known == source for known, _ in loaded):
                 try:
-                    with _remarks_to(note):
+                    with _warnings_to(note):
                         loaded.append((source, declared.load(source[1]) if declared else source[1]))
                 except (DataError, SettingError) as error:
                     raise InputError(f"{where}{error}") from None
@@ -58,7 +58,7 @@ class SweepInputs:
 
     @classmethod
     def for_workers(cls, sweep: Sweep, note: Callable[[str], None]) -> "SweepInputs":
-        """Also refuses a function from Python that cannot travel."""
+        """Do as `prepare` does, but first refuse a trainable that cannot be pickled."""
         try:
             pickle.dumps(sweep.targets)
         except SettingError as error:
@@ -91,7 +91,7 @@ def task_prefix(task: str | None) -> str:
 
 
 @contextlib.contextmanager
-def _remarks_to(note: Callable[[str], None]) -> Iterator[None]:
+def _warnings_to(note: Callable[[str], None]) -> Iterator[None]:
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             note(record.getMessage())

@@ -47,7 +47,7 @@ class MetricTracker:
         self._objectives = [objective for objective in rules.objectives if objective.name]
         self._axis = rules.objectives[0].step
         self._firsts: dict[str, float] = {}
-        self._excused = {objective.name: 0 for objective in self._objectives}
+        self._early_non_finite = {objective.name: 0 for objective in self._objectives}
         self._logs_steps = bool(history)
         self.history: list[Row] = []
         self.passes: float = 0
@@ -56,7 +56,7 @@ class MetricTracker:
         self.done = False
         """The learner has said that it is done, or it has done all its passes."""
         for row in history:
-            self._judge(row, start=not row["pass"])
+            self._check_divergence(row, start=not row["pass"])
             self._keep(row, again=False)
 
     def add(self, metrics: Metrics, *, start: bool = False) -> tuple[int, Row]:
@@ -65,7 +65,7 @@ class MetricTracker:
         passes = 0 if start else max(float(metrics.get("pass", self.passes + 1)), self.passes)
         # A learner may add to its last pass, as a script does that ends by logging a test score.
         again = bool(self.history) and passes == self.passes
-        if reason := self._judge(row, start=start) or metrics.get("diverged"):
+        if reason := self._check_divergence(row, start=start) or metrics.get("diverged"):
             self.diverged = self.diverged or str(reason)
         self.done = self.done or bool(metrics.get("done"))
         row = finite({"pass": int(passes) if passes == int(passes) else passes, **row})
@@ -88,8 +88,8 @@ class MetricTracker:
         """Return the outcome of the run, which will report nothing more."""
         if self.diverged:
             return Outcome("diverged", self.diverged)
-        for name, excused in self._excused.items():
-            if excused and name not in self._firsts:
+        for name, count in self._early_non_finite.items():
+            if count and name not in self._firsts:
                 return Outcome("diverged", f"{name} was never finite")
         missing = [o.name for o in self._objectives if not self._has_value(o.name)]
         missing += [self._axis] if self._axis and not self._logs_steps else []
@@ -97,7 +97,8 @@ class MetricTracker:
         if missing:
             names = dict.fromkeys(name for row in self.history for name in scalars(row))
             others = [other for other in names if other not in (missing[0], "pass")]
-            return Outcome("failed", f"never reported {missing[0]}. {_instead(missing[0], others)}")
+            instead = _what_was_reported(missing[0], others)
+            return Outcome("failed", f"never reported {missing[0]}. {instead}")
         return Outcome("complete")
 
     def _has_value(self, name: str) -> bool:
@@ -111,7 +112,7 @@ class MetricTracker:
         self.passes, self.step = row["pass"], row[self._axis or "pass"]
         self.done = self.done or self.passes >= self._max_passes
 
-    def _judge(self, row: dict[str, Any], *, start: bool) -> str | None:
+    def _check_divergence(self, row: dict[str, Any], *, start: bool) -> str | None:
         """Return why the run has diverged, if this row shows that it has."""
         for objective in self._objectives:
             name = objective.name
@@ -120,8 +121,8 @@ class MetricTracker:
             if not isinstance(value, (float, int)):
                 continue
             if name not in self._firsts and not math.isfinite(value):
-                self._excused[name] += not start
-                if self._excused[name] <= self._rules.grace:
+                self._early_non_finite[name] += not start
+                if self._early_non_finite[name] <= self._rules.grace:
                     continue
             first = self._firsts.setdefault(name, value)
             factor = self._rules.divergence_factor
@@ -130,7 +131,7 @@ class MetricTracker:
         return None
 
 
-def _instead(name: str, reported: Sequence[str]) -> str:
+def _what_was_reported(name: str, reported: Sequence[str]) -> str:
     if not (reported := reported[:_NAMES_SHOWN]):
         return "It reported no numbers at all."
     nearest = hint(name, reported)

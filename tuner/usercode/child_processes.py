@@ -68,13 +68,13 @@ class ChildProcesses:
             gc.collect()
             found = self._find()
             spared = _needed_by(by_id(held_process_ids(self._code))) if found else spared
-        doomed = [process for process in found if process.pid not in spared]
-        for process in doomed:
+        unwanted = [process for process in found if process.pid not in spared]
+        for process in unwanted:
             with _if_still_there():
                 process.terminate()
-        _wait_for(doomed)
-        kill(doomed)
-        _reap(doomed)
+        _wait_for(unwanted)
+        kill(unwanted)
+        _reap(unwanted)
         return spared
 
     def _find(self) -> "list[Process]":

@@ -14,7 +14,7 @@ from tuner import report_line
 from tuner.report_line import BARE_NUMBER
 from tuner.usercode import lifecycle
 from tuner.usercode.coroutines import Coroutine
-from tuner.usercode.passes import Passes, flat
+from tuner.usercode.passes import PassCollector, flat
 from tuner.usercode.report_router import ReportRouter
 from tuner.usercode.run_scope import RunScope
 from tuner.usercode.signatures import Call, caller
@@ -43,7 +43,7 @@ class FunctionLearner(Learner, lifecycle.HostedCode):
         self._scope, self._pid = RunScope.current, os.getpid()
         self._call = call
         self._objectives = target.objectives
-        self._passes = Passes(target.objectives, target.step)
+        self._passes = PassCollector(target.objectives, target.step)
         self._recording = threading.RLock()
         self._tune = TuneSession(self._scope.run, self._log_from_tune)
         self._earlier_passes = (target.resumable and self.checkpoint_pass()) or 0

@@ -99,7 +99,7 @@ class GlobalRngState:
             restore(GlobalRngState._outside)
 
     @staticmethod
-    def seed_newcomer(name: str, module: Any) -> None:
+    def seed_on_import(name: str, module: Any) -> None:
         if GlobalRngState._holder is not None:
             _LIBRARIES[name].seed(module, GlobalRngState._holder._seed)
 
@@ -107,4 +107,4 @@ class GlobalRngState:
 @functools.cache
 def _watch_imports() -> None:
     for name in _LIBRARIES:
-        after_import(name, functools.partial(GlobalRngState.seed_newcomer, name))
+        after_import(name, functools.partial(GlobalRngState.seed_on_import, name))

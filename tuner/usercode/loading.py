@@ -163,7 +163,7 @@ def _run(file: Path, name: str, workspace: Workspace) -> ModuleType:
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     workspace.adopt(name)
-    with optuna_scripts.up_to_its_search(file):
+    with optuna_scripts.without_its_search(file):
         spec.loader.exec_module(module)
     return module
 

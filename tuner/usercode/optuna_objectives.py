@@ -58,7 +58,7 @@ class _ObjectiveLearner(FunctionLearner):
         return distribution.choices[stored.index(value)]
 
     def report(self, value: float, step: int, *, may_learn_of_stop: bool) -> None:
-        """Wait for the verdict on this pass. Code that will ask for it may then end by itself."""
+        """Wait for the driver's decision. Code that calls `should_prune` may then end by itself."""
         try:
             self._log({self._objectives[0]: value, "step": step, OWN_STEP: step}, None)
         except Stopped:
@@ -120,7 +120,7 @@ class _Trial(optuna.Trial):
         optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
         study_id = storage.create_new_study(directions, "tuner")
         optuna.logging.set_verbosity(verbosity)
-        study = optuna.Study("tuner", storage, _DriversSampler(learner))
+        study = optuna.Study("tuner", storage, _DriverSampler(learner))
         super().__init__(study, storage.create_new_trial(study_id))
 
     @property
@@ -150,7 +150,7 @@ class _Trial(optuna.Trial):
         return super()._suggest(name, distribution)
 
 
-class _DriversSampler(optuna.samplers.BaseSampler):
+class _DriverSampler(optuna.samplers.BaseSampler):
     def __init__(self, learner: _ObjectiveLearner) -> None:
         self._learner = learner
 

@@ -26,7 +26,7 @@ _importing: ContextVar[bool] = ContextVar("importing", default=False)
 @dataclass(frozen=True)
 class ObjectiveSpec(Spec):
     directions: Sequence[str] = ()
-    """Those of the `create_study` in its file, if that has one and they can be read."""
+    """The directions of the `create_study` in its file, if they can be read."""
     asks_to_prune: bool = False
 
 
@@ -35,7 +35,10 @@ class _StudyStarted(BaseException):
 
 
 def is_objective(function: Callable[..., Any], target: Target) -> bool:
-    """The name `trial` alone decides only without `parameters`, which could be meant by it."""
+    """Say whether `function` takes an Optuna trial.
+
+    An argument's name is evidence only in a sweep without `parameters`, which it might stand for.
+    """
     if target.define_by_run is not None:
         return target.define_by_run
     first = next(iter(inspect.signature(function).parameters.values()), None)
@@ -50,7 +53,11 @@ def is_objective(function: Callable[..., Any], target: Target) -> bool:
 
 
 def objective_spec(name: str, function: Any, learner: Any, target: Target) -> ObjectiveSpec:
-    """A function that is given from Python may lie among unrelated studies, which are not read."""
+    """Return the objective's spec, with what its text says of directions and of pruning.
+
+    Directions are read only from a file that the sweep names, since a function that is given from
+    Python may lie among unrelated studies.
+    """
     source, directions = "", tuple[str, ...]()
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         source = inspect.getsource(inner := _innermost(function))
@@ -61,7 +68,7 @@ def objective_spec(name: str, function: Any, learner: Any, target: Target) -> Ob
 
 
 @contextlib.contextmanager
-def up_to_its_search(file: Path) -> Iterator[None]:
+def without_its_search(file: Path) -> Iterator[None]:
     """Import a script that has no `__main__` guard, without running or storing its own study."""
     source = file.read_bytes()
     is_script = b"create_study" in source and b".optimize(" in source and b"suggest_" in source

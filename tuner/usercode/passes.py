@@ -11,13 +11,13 @@ from tuner.usercode.wandb_history import COUNTED, OWN_STEP, SUMMARY
 Row = dict[str, Any]
 
 MAX_NAMES = 1000
-"""In one pass. The objectives and the steps always have room."""
+"""The most metrics that one pass holds. The objectives and the steps always have room."""
 
 _RESERVED = ("pass", "done", "diverged")
 
 
 def flat(metrics: Mapping[Any, Any], objectives: Sequence[str]) -> Row:
-    """`metrics` without the names that steer a learner, and with nested names joined.
+    """Return `metrics` without the names that steer a learner, and with nested names joined.
 
     W&B joins them with dots and Ray Tune with slashes; an objective may be written either way.
     None is left out, unless it is an objective's value and so has to be quoted.
@@ -46,7 +46,7 @@ def _add_nested(
             row[name] = value
 
 
-class Passes:
+class PassCollector:
     """A pass is one value of the first objective, with all that was logged since the last.
 
     Its row holds W&B's or TensorBoard's step for that value under `OWN_STEP`, and under `axis` the
@@ -107,8 +107,8 @@ class Passes:
         if self.has_objective(self.pending):
             self.end_pass()
 
-    def settle_if_placed(self) -> None:
-        """Settle, unless the value on the axis may still be on its way."""
+    def settle_if_step_is_known(self) -> None:
+        """Settle, unless the code may yet log this pass's value of `axis`."""
         if self._position_is_fresh or not self._axis or self._own_step_is_the_axis():
             self.settle()
 

@@ -14,23 +14,25 @@ from typing import Any
 
 from trainables import Failed, Learner, Metrics
 from tuner.folders import stamps
-from tuner.usercode import events, file_writes, lifecycle, wandb_kept
+from tuner.usercode import file_writes, lifecycle, tensorboard_events, wandb_real_runs
 from tuner.usercode.commands import Command
 from tuner.usercode.environment import program_variables
 from tuner.usercode.input_links import InputLinks
+from tuner.usercode.metric_sources import MetricSources
 from tuner.usercode.process_groups import ProcessGroup
 from tuner.usercode.process_output import Pipe, ProcessOutput
 from tuner.usercode.run_context import run_being_built, with_trial_dir
-from tuner.usercode.sources import Sources
 from tuner.usercode.target import Target
 
 SAVE_SECONDS = 20.0
 """How long a resumable program may take to save after SIGTERM."""
 
-_LULL_SECONDS = 0.25
-_LULL_PATIENCE = 4
-_LULL_SHARE = 0.25
-"""To stop a program before its next pass, a lull lasts at most this share of a pass."""
+_STILL_SECONDS = 0.25
+"""A program is taken not to be saving once its files have not changed for this long."""
+_STILL_SHARE_OF_PASS = 0.25
+"""If the program must stop before its next pass, that time is at most this share of a pass."""
+_MAX_WAIT_SECONDS = 4
+"""A program whose files never stop changing is stopped after this long."""
 _LOOK_SECONDS = 0.5
 """How often to look at event files, and how long a step's last scalars are waited for."""
 
@@ -48,7 +50,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
     ) -> None:
         super().__init__(*args)
         self._target = target
-        self._sources = Sources(target.objectives, target.step)
+        self._sources = MetricSources(target.objectives, target.step)
         self._written: list[str] = []
         self._ended = False
         self._last_look = self._last_logged = time.monotonic()
@@ -87,7 +89,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
 
     def suspend(self) -> Sequence[Metrics]:
         if not self._ended:
-            self._wait_for_a_lull()
+            self._wait_until_files_are_still()
             self._finish(SAVE_SECONDS)
         return [row for row in iter(self._sources.take, None) if "pass" not in row]
 
@@ -96,23 +98,22 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
 
     def close(self) -> None:
         with self._held:
-            patience = (
-                wandb_kept.FINISH_SECONDS if self._wandb and "wandb" in self._sources else None
-            )
-            self._group.end(self._output.copy, patience)
+            has_real_run = self._wandb and "wandb" in self._sources
+            grace = wandb_real_runs.FINISH_SECONDS if has_real_run else None
+            self._group.end(self._output.copy, grace)
             self._output.copy(last=True)
             paths = os.fsdecode(self._written_list.read_bytes()).split("\0")[:-1]
             self._written = file_writes.shared(paths, self._run_folder, self._target.folder)
 
-    def _wait_for_a_lull(self) -> None:
+    def _wait_until_files_are_still(self) -> None:
         """Scripts save just after they report, and SIGTERM then would leave half a checkpoint."""
-        give_up, before = time.monotonic() + _LULL_PATIENCE, None
-        lull, between = _LULL_SECONDS, self._passes_at[-1] - self._passes_at[0]
+        give_up, before = time.monotonic() + _MAX_WAIT_SECONDS, None
+        still, between = _STILL_SECONDS, self._passes_at[-1] - self._passes_at[0]
         if self._target.changes_values and between:
-            lull = min(lull, _LULL_SHARE * between)
+            still = min(still, _STILL_SHARE_OF_PASS * between)
         while (now := stamps(self._run_folder)) != before and time.monotonic() < give_up:
             before = now
-            time.sleep(lull)
+            time.sleep(still)
             self._read(last=False)
 
     def _start(self, command: Command, held: ExitStack) -> None:
@@ -134,7 +135,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         if self._wandb:
             del variables["WANDB_SWEEP_ID"]  # W&B's service knows no such sweep.
             variables["WANDB_MODE"] = self._wandb["mode"]
-            variables[wandb_kept.OPTIONS_VARIABLE] = json.dumps(self._wandb)
+            variables[wandb_real_runs.OPTIONS_VARIABLE] = json.dumps(self._wandb)
         started = time.time()
         try:
             self._group = ProcessGroup(arguments, self._folder, {**os.environ, **variables})
@@ -142,7 +143,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             raise Failed(f"cannot start {arguments[0]}: {error}") from None
         self._output = ProcessOutput(self._group.leader, held)
         held.callback(self._group.end)
-        self._event_files = events.EventFiles(self._group.leader.pid, started)
+        self._event_files = tensorboard_events.EventFiles(self._group.leader.pid, started)
 
     def _read(self, last: bool) -> None:
         printed, error_lines = self._output.copy(last)
@@ -168,7 +169,9 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
             return
         self._last_logged = time.monotonic()
         if message.get("event"):
-            self._sources.add(message["source"], *events.scalars(bytes.fromhex(message["event"])))
+            self._sources.add(
+                message["source"], *tensorboard_events.scalars(bytes.fromhex(message["event"]))
+            )
         else:
             self._sources.add(message["source"], message.get("metrics", {}), message.get("step"))
 
@@ -180,7 +183,7 @@ class ProgramLearner(Learner, lifecycle.HostedCode):
         elif not self._sources.has_objective:
             self._event_files.find_named(self._folder)
         for event in self._event_files.new_events():
-            self._sources.add("event files", *events.scalars(event))
+            self._sources.add("event files", *tensorboard_events.scalars(event))
             self._last_logged = time.monotonic()
 
     def _finish(self, save_seconds: float | None = None) -> None:

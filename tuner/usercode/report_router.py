@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from trainables import Params
 from tuner import report_line
-from tuner.usercode import events, logger_hooks, wandb_runs
+from tuner.usercode import logger_hooks, tensorboard_events, wandb_runs
 from tuner.usercode.import_hooks import after_import
 
 _TUNE_SESSION = "ray.train._internal.session"
@@ -85,4 +85,4 @@ def _watch_imports() -> None:
 
 def _copy_to_wandb(event: bytes) -> None:
     if event and (bridge := ReportRouter.bridge()):
-        bridge.log_tensorboard(*events.scalars(event))
+        bridge.log_tensorboard(*tensorboard_events.scalars(event))

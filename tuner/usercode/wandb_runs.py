@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import wandb_kept
+from . import wandb_real_runs
 from .wandb_history import History
 
 ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false"}
@@ -35,10 +35,10 @@ class Bridge:
         self,
         params: Mapping[str, Any],
         log: Callable[[Mapping[str, Any], int | None], None],
-        kept: Mapping[str, Any] | None = None,
+        real_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """With `kept`, the run is a real one, and these are arguments of its `wandb.init`."""
-        self.kept = kept
+        """With `real_options`, the run is a real one, and they go to its `wandb.init`."""
+        self.real_options = real_options
         self._params = params
         self._log = log
         self._run: Any = None
@@ -48,7 +48,7 @@ class Bridge:
         earlier = self._run
         goes_on = earlier is not None and earlier.tuner_active and not options.get("reinit")
         history = earlier.tuner_history if goes_on else History(self._log)
-        if not self.kept:
+        if not self.real_options:
             self._run = run = _disabled_run(
                 real_init(*args, **{**options, "mode": "disabled"}), history
             )
@@ -57,7 +57,7 @@ class Bridge:
         else:
             self.finish()
             given = inspect.signature(real_init).bind(*args, **options).arguments
-            self._run = run = wandb_kept.start(real_init, given, self.kept, history)
+            self._run = run = wandb_real_runs.start(real_init, given, self.real_options, history)
         run.config.setdefaults(dict(earlier.config) if earlier is not None else {})
         # As under a W&B agent, the script's own defaults and updates lose to the sweep.
         lock = getattr(run.config, "merge_locked", run.config.update_locked)
@@ -181,10 +181,13 @@ def attach(wandb: Any, current: Callable[[], Bridge | None]) -> None:
 
     def add_in_place(bridge: Bridge, real: Any, *args: Any, **options: Any) -> Any:
         # Otherwise W&B stages a copy, which only an upload would delete.
-        return real(*args, **(options if bridge.kept else {**options, "policy": "immutable"}))
+        return real(
+            *args, **(options if bridge.real_options else {**options, "policy": "immutable"})
+        )
 
     def login(bridge: Bridge, real: Any, *args: Any, **options: Any) -> Any:
-        return real(*args, **options) if bridge.kept and bridge.kept["mode"] == "online" else True
+        is_online = bridge.real_options and bridge.real_options["mode"] == "online"
+        return real(*args, **options) if is_online else True
 
     # A folder of run files called wandb imports as an empty package when the real one is missing.
     if hasattr(wandb, "init"):

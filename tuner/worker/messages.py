@@ -33,7 +33,7 @@ class WorkerSetup:
     rules: TrackingRules
     """The rules for the user's own code."""
     passes: Mapping[str | None, int | None]
-    """By task."""
+    """The most passes that a run may do, by task. None leaves that to the learner."""
     first_seed: int
     trial_timeout: float | None
     checkpoint_every: float
@@ -251,7 +251,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class Saved:
-    """The run's state after `rows` rows is staged, as far as it has any."""
+    """The run's checkpoint and folder after `rows` rows are staged under these names, if any."""
 
     run: str
     rows: int

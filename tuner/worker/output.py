@@ -1,4 +1,4 @@
-"""Captures what a learner prints, and words its tracebacks."""
+"""Captures what a learner prints, and formats its tracebacks."""
 
 import contextlib
 import io

@@ -41,7 +41,7 @@ class TimeLimit:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
-        self._outer_handler = signal.signal(signal.SIGALRM, self._ring)
+        self._outer_handler = signal.signal(signal.SIGALRM, self._on_alarm)
 
     @staticmethod
     def is_possible() -> bool:
@@ -58,7 +58,7 @@ class TimeLimit:
         """Raise `TimedOut` inside the block after that many seconds."""
         if seconds <= 0:
             raise TimedOut
-        signal.signal(signal.SIGALRM, self._ring)  # The learner may have set its own.
+        signal.signal(signal.SIGALRM, self._on_alarm)  # The learner may have set its own.
         self._shared[DEADLINE] = self.awake + seconds + watchdog.TICK_SECONDS
         try:
             yield
@@ -70,6 +70,6 @@ class TimeLimit:
         self._watchdog.wait()
         signal.signal(signal.SIGALRM, self._outer_handler or signal.SIG_DFL)
 
-    def _ring(self, *_: object) -> None:
+    def _on_alarm(self, *_: object) -> None:
         if 0 < self._shared[DEADLINE] <= self.awake:
             raise TimedOut

@@ -23,7 +23,7 @@ def watch(pid: int, descriptor: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     shared, worker = memoryview(mmap.mmap(descriptor, 0)).cast("d"), psutil.Process(pid)
-    last, rung_for = time.monotonic(), 0.0
+    last, signalled_for = time.monotonic(), 0.0
     while os.getppid() == pid:
         time.sleep(TICK_SECONDS)
         tick, last = min(time.monotonic() - last, _LONGEST_TICK), time.monotonic()
@@ -32,8 +32,8 @@ def watch(pid: int, descriptor: int) -> None:
         if (deadline := shared[DEADLINE]) and shared[AWAKE] >= deadline:
             if shared[AWAKE] >= deadline + shared[KILL_AFTER]:
                 worker.kill()
-            elif deadline != rung_for:
-                rung_for = deadline
+            elif deadline != signalled_for:
+                signalled_for = deadline
                 worker.send_signal(signal.SIGALRM)
 
 

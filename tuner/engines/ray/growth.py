@@ -26,7 +26,10 @@ def _is_own() -> bool:
 
 
 def may_grow() -> bool:
-    """Ray does not tell whether it has an autoscaler, but ours and `tuner serve`'s have none."""
+    """Say whether the cluster may have an autoscaler.
+
+    Ray does not tell, but a Ray that this process or `tuner serve` has started has none.
+    """
     return not (_is_own() or joining.is_served(ray.get_runtime_context().gcs_address))
 
 

@@ -54,7 +54,9 @@ class RayJobs:
             if "status code 404" not in str(error):
                 raise
             return "gone"
-        return "alive" if not status.is_terminal() else "stopped" if status == "STOPPED" else "gone"
+        if not status.is_terminal():
+            return "alive"
+        return "stopped" if status == "STOPPED" else "gone"
 
     def stop(self, job: str) -> None:
         self._client.stop_job(job)

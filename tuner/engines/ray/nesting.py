@@ -50,9 +50,8 @@ def _watch_actors(cpu: float, warn: Callable[[str], None]) -> None:
         checks = {actor: checks.get(actor, 0) + 1 for actor in waiting}
         if waiting:
             gc.collect()  # An earlier run's actors live for as long as its garbage does.
-        for name in {
-            waiting[id] for id, count in checks.items() if count == _CHECKS_BEFORE_WARNING
-        }:
+        overdue = {waiting[id] for id, count in checks.items() if count == _CHECKS_BEFORE_WARNING}
+        for name in overdue:
             warn(
                 f"A trial has long been waiting for its Ray actor {name} to start. Its tasks and "
                 f"actors share the {cpu:g} CPU of `resources`: if they need more, raise that."

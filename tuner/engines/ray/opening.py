@@ -1,4 +1,4 @@
-"""Starts or joins Ray for one sweep, and keeps Ray's talk out of the user's terminal."""
+"""Starts or joins Ray for one sweep, and keeps Ray's output out of the user's terminal."""
 
 import contextlib
 import functools
@@ -31,13 +31,13 @@ def ray_engine(
 ) -> Iterator[Engine]:
     """While the engine is open, whatever Ray prints goes to `log`."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(contextlib.redirect_stdout(_Forgiving(log)))
-        stack.enter_context(contextlib.redirect_stderr(_Forgiving(log)))
+        stack.enter_context(contextlib.redirect_stdout(_FailsafeStream(log)))
+        stack.enter_context(contextlib.redirect_stderr(_FailsafeStream(log)))
         archive = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "files.zip")
         joins = address not in (None, "", "local") and not is_connected()
         shipped = submitted.working_dir() if joins else None  # Ray allows a job only one.
         packed = CodeUpload.pack(sweep, archive, note) if joins and not shipped else None
-        upload = CodeUpload.by_others(shipped) if shipped else packed
+        upload = CodeUpload.already_uploaded(shipped) if shipped else packed
         if shipped and folder.resolve().is_relative_to(shipped.resolve()):
             note(f"Ray may delete {folder} when this job ends. Give --out an absolute path.")
         needed = ["tuner.engines.ray.engine", sampler_named(sweep.settings.method).sampler]
@@ -68,7 +68,7 @@ def _import(paths: Sequence[str]) -> None:
         importlib.import_module(path.partition(":")[0])
 
 
-class _Forgiving:
+class _FailsafeStream:
     """A stream whose failures are ignored, since Ray's log is not worth stopping a sweep for."""
 
     def __init__(self, stream: TextIO) -> None:

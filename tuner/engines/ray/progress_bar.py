@@ -33,7 +33,7 @@ class TrialCounter:
 
 @contextlib.contextmanager
 def progress_bar(progress: Progress) -> Iterator[None]:
-    """A sweep that ends within half a minute is spared the counter's process."""
+    """Keep the bar up to date. It starts late, so that a short sweep needs no actor for it."""
     closing = threading.Event()
 
     def follow() -> None:
@@ -56,10 +56,10 @@ def _count(progress: Progress, closing: threading.Event) -> None:
     actor: Any = ray.remote(**options)(TrialCounter)
     counter = actor.options(scheduling_strategy=here).remote()
     tasks: list[Any] = []
-    shown, trials_a_task = 0, max(1, (progress()[1] or 0) / _MAX_TASKS)
+    shown, trials_per_task = 0, max(1, (progress()[1] or 0) / _MAX_TASKS)
     while True:
         last, (done, budget) = closing.is_set(), progress()
-        wanted, reached = (round(count / trials_a_task) for count in (budget or done + 1, done))
+        wanted, reached = (round(count / trials_per_task) for count in (budget or done + 1, done))
         while len(tasks) < min(wanted, 10 * _MAX_TASKS):
             tasks.append(counter.trial.options(name="trial").remote())
         if (reached := min(reached, len(tasks))) > shown:

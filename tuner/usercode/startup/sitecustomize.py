@@ -30,11 +30,11 @@ def _send(source: str, **fields: object) -> None:
     _ours("report_line").send(source, **fields)
 
 
-def _hear_wandb(wandb: ModuleType) -> None:
+def _watch_wandb(wandb: ModuleType) -> None:
     runs = _ours("wandb_runs")
     params = json.loads(Path(os.environ["TUNER_PARAMS_FILE"]).read_bytes())
-    kept = json.loads(os.environ.get(_ours("wandb_kept").OPTIONS_VARIABLE, "null"))
-    bridge = runs.Bridge(params, lambda row, step: _send("wandb", metrics=row, step=step), kept)
+    real = json.loads(os.environ.get(_ours("wandb_real_runs").OPTIONS_VARIABLE, "null"))
+    bridge = runs.Bridge(params, lambda row, step: _send("wandb", metrics=row, step=step), real)
     runs.attach(wandb, lambda: bridge)
 
 
@@ -65,7 +65,8 @@ def _watch_process_groups(c10d: ModuleType) -> None:
     vars(c10d)["init_process_group"] = join_and_mute
 
 
-def _run_the_shadowed_one() -> None:
+def _run_original_sitecustomize() -> None:
+    """Run the interpreter's own `sitecustomize`, which this file hides."""
     spec = PathFinder.find_spec("sitecustomize", sys.path)
     if spec is not None and spec.loader is not None:
         sys.modules["sitecustomize"] = module_from_spec(spec)
@@ -76,7 +77,7 @@ if __name__ == "sitecustomize":
     sys.path[:] = [entry for entry in sys.path if Path(entry) != _HERE]
     _after_import = _ours("import_hooks").after_import
     _after_import("tuner", lambda module: _send("tuner"))
-    _after_import("wandb", _hear_wandb)
+    _after_import("wandb", _watch_wandb)
     _mute_other_ranks()
     _after_import("torch.distributed.distributed_c10d", _watch_process_groups)
     _hooks = _ours("logger_hooks")
@@ -86,4 +87,4 @@ if __name__ == "sitecustomize":
         _after_import(_name, partial(_hooks.watch_csv_logger, _send_csv_row))
     _ours("file_writes").install(_after_import)
     _ours("file_writes").list_in_file()
-    _run_the_shadowed_one()
+    _run_original_sitecustomize()

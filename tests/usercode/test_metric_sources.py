@@ -1,11 +1,11 @@
 import pytest
 
-from tuner.usercode.sources import Sources
+from tuner.usercode.metric_sources import MetricSources
 
 
 def heard(*messages):
     """The losses that are known while the program runs, and those known only at its end."""
-    sources, early = Sources(["loss"]), []
+    sources, early = MetricSources(["loss"]), []
     for source, loss in messages:
         sources.add(source, {} if loss is None else {"loss": loss})
         early += iter(sources.take, None)
@@ -30,7 +30,7 @@ def test_passes_come_from_the_best_source_that_gives_the_objective(messages, ear
 
 
 def test_a_missing_objective_leaves_every_name_that_did_appear():
-    sources = Sources(["loss"])
+    sources = MetricSources(["loss"])
     sources.add("wandb", {"a": 1})
     sources.add("printed", {"b": 2})
     sources.finish()
@@ -38,7 +38,7 @@ def test_a_missing_objective_leaves_every_name_that_did_appear():
 
 
 def test_a_second_objective_may_come_from_elsewhere():
-    sources = Sources(["loss", "seconds"])
+    sources = MetricSources(["loss", "seconds"])
     sources.add("tuner", {"loss": 1})
     assert sources.take() == {"loss": 1}
     sources.add("printed", {"seconds": 2, "noise": 3})
@@ -47,7 +47,7 @@ def test_a_second_objective_may_come_from_elsewhere():
 
 
 def test_names_are_capped_but_never_the_objective():
-    sources = Sources(["loss"])
+    sources = MetricSources(["loss"])
     sources.add("tensorboard", {**dict.fromkeys(map(str, range(5000)), 0), "loss": 1}, 7)
     sources.settle()
     row = sources.take()

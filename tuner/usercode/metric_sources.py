@@ -1,4 +1,4 @@
-"""Chooses whom to believe when a program reports its objective in more ways than one."""
+"""Chooses which source to use when a program reports its objective in more ways than one."""
 
 import math
 import reprlib
@@ -7,14 +7,14 @@ from typing import Any
 
 from trainables import Failed
 from tuner.report_line import RETURNED
-from tuner.usercode.passes import Passes, Row, flat
+from tuner.usercode.passes import PassCollector, Row, flat
 from tuner.usercode.printed import BARS, DICTS, PRINTED, OutputReader
 
 _DELIBERATE = ("tuner", "wandb")
 _BEST_FIRST = (*_DELIBERATE, "tensorboard", "event files", "csv logger", PRINTED, DICTS, BARS)
 
 
-class Sources:
+class MetricSources:
     """The passes come from one source alone, or each would count twice.
 
     Scripts often print a rounded value just before they log it. So a source waits while a better
@@ -26,16 +26,16 @@ class Sources:
         self._objectives = objectives
         self._axis = axis
         self._reader = OutputReader(objectives, axis, self.add, self._complain)
-        self._heard: dict[str, Passes] = {}
-        self._chosen: Passes | None = None
+        self._by_source: dict[str, PassCollector] = {}
+        self._chosen: PassCollector | None = None
         self._returned: list[Any] = []
 
     def __contains__(self, source: str) -> bool:
-        return source in self._heard
+        return source in self._by_source
 
     @property
     def has_objective(self) -> bool:
-        return any(one.count or one.has_objective(one.pending) for one in self._heard.values())
+        return any(one.count or one.has_objective(one.pending) for one in self._by_source.values())
 
     def add(self, source: str, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Take what `source` logged. With no metrics, it says that the source is in use."""
@@ -44,7 +44,7 @@ class Sources:
             return
         row = flat(metrics, self._objectives)
         passes = self._passes_of(source)
-        if source == PRINTED and self._chosen is self._heard.get(DICTS, passes):
+        if source == PRINTED and self._chosen is self._by_source.get(DICTS, passes):
             # A script that prints its final score after a library's dicts means that score.
             passes = self._chosen
         if self._chosen is not None and passes is not self._chosen:
@@ -64,8 +64,8 @@ class Sources:
 
     def settle(self) -> None:
         """Stop waiting for the rest of a step, because the program has been quiet for a while."""
-        for passes in self._heard.values():
-            passes.settle_if_placed()
+        for passes in self._by_source.values():
+            passes.settle_if_step_is_known()
 
     def take(self) -> Row | None:
         """The next pass, if one is known."""
@@ -79,13 +79,13 @@ class Sources:
 
     def finish(self) -> None:
         self._reader.end_bar()
-        for passes in self._heard.values():
+        for passes in self._by_source.values():
             passes.settle()
         if self._chosen is None:
             self._choose(ended=True)
         if self._chosen is None:
             # The error about the missing objective will list these names.
-            self._chosen = Passes(self._objectives)
+            self._chosen = PassCollector(self._objectives)
             for passes in self._in_use().values():
                 self._chosen.pending.update(passes.pending)
                 self._chosen.unreadable.read |= passes.unreadable.read
@@ -113,17 +113,19 @@ class Sources:
         numbers = [value for value in self._returned if isinstance(value, int | float)]
         return len(numbers) == len(self._returned) == len(self._objectives)
 
-    def _passes_of(self, source: str) -> Passes:
-        if source not in self._heard:
-            self._heard[source] = Passes(self._objectives, self._axis)
-            self._heard[source].may_warn = False
-        return self._heard[source]
+    def _passes_of(self, source: str) -> PassCollector:
+        if source not in self._by_source:
+            self._by_source[source] = PassCollector(self._objectives, self._axis)
+            self._by_source[source].may_warn = False
+        return self._by_source[source]
 
     def _complain(self, source: str, name: str, complaint: str) -> None:
         self._passes_of(source).unreadable.complain(name, complaint)
 
-    def _in_use(self) -> dict[str, Passes]:
-        return {source: self._heard[source] for source in _BEST_FIRST if source in self._heard}
+    def _in_use(self) -> dict[str, PassCollector]:
+        return {
+            source: self._by_source[source] for source in _BEST_FIRST if source in self._by_source
+        }
 
     def _choose(self, ended: bool) -> None:
         in_use = self._in_use()

@@ -10,7 +10,7 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 from tests.usercode.running import in_turns, program, rows, started, write
 from tuner.usercode import Target, resolve
-from tuner.usercode.events import scalars
+from tuner.usercode.tensorboard_events import scalars
 
 RECORDED = [{"loss": 0.5, "_step": 1}, {"loss": 1, "_step": 2}]
 

@@ -10,11 +10,11 @@ _HEADER, _FOOTER = 12, 4
 
 _LONGEST_SCALAR_EVENT = 1 << 20
 _FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}
-"""By TensorFlow's number for the type."""
+"""The `struct` format of each scalar type, by TensorFlow's number for that type."""
 
 
 def scalars(serialised: bytes) -> tuple[dict[str, float], int]:
-    """One event's scalars and step."""
+    """Return one event's scalars and its step."""
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from tensorboard.compat.proto.event_pb2 import Event
 
@@ -59,7 +59,7 @@ class EventFiles:
                         self._offsets.setdefault(Path(file.path), 0)
 
     def find_named(self, folder: Path) -> None:
-        """For a program that ended too soon to be seen with its file open."""
+        """Find files by the process id, for a program that ended before it was seen with one."""
         for path in sorted(folder.rglob(f"*tfevents.*.{self._pid}.*")):
             if path.stat().st_mtime >= self._started - 1:
                 self._offsets.setdefault(path, 0)

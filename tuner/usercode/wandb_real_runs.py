@@ -37,12 +37,12 @@ def start(
     run = real_init(**chosen)
     vars(run).update(tuner_history=history, tuner_active=True, tuner_stopped=False)
     history.on_summary, run.summary = run.summary.update, history.summary
-    run.__class__ = _kept_run_class(run.__class__)
+    run.__class__ = _real_run_class(run.__class__)
     _finish_on_sigterm(run)
     return run
 
 
-class _KeptRun:
+class _RealRun:
     tuner_history: History
     tuner_active: bool
     tuner_stopped: bool
@@ -72,8 +72,8 @@ class _KeptRun:
 
 
 @functools.lru_cache
-def _kept_run_class(run_class: type) -> type:
-    return type(run_class.__name__, (_KeptRun, run_class), {})
+def _real_run_class(run_class: type) -> type:
+    return type(run_class.__name__, (_RealRun, run_class), {})
 
 
 def _finish_on_sigterm(run: Any) -> None:
