@@ -51,6 +51,7 @@ MISTAKES = [
     (HEAD + "seed: !!python/object/apply:os.getpid []", ":3: the tag"),
     ("trainable: [svrg, ppo]", "ppo has no such metric"),
     ("trials: 3", "says nothing to run"),
+    (HEAD + "---\n" + HEAD, ":3: a second YAML document starts here."),
     ("", "is empty"),
     ("- 1", "must be a mapping"),
 ]

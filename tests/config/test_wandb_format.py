@@ -266,6 +266,8 @@ def test_what_another_tool_would_read_differently_is_pointed_out(tmp_path, text,
     [
         ("defaults: [_self_]\nhydra: {sweeper: {n_trials: 3}}", "Hydra.*args_hydra"),
         ("apiVersion: kubeflow.org/v1beta1\nkind: Experiment\nspec: {}", "Katib"),
+        ("apiVersion: kubeflow.org/v1beta1\nspec: {}\n---\napiVersion: v1", "Katib"),
+        ("---\napiVersion: v1\n---\n- 1\n---\napiVersion: kubeflow.org/v1beta1", "Katib"),
         ("trialCommand: python a.py\nsearchSpace: {}", "NNI experiment"),
         ("trial_command: python a.py\nsearch_space: {}", "NNI experiment"),
         ("trainingServicePlatform: local\nuseAnnotation: true", "NNI experiment"),

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -78,6 +78,22 @@ class Document:
 
 
 def read(path: Path, name: str) -> Document:
+    return only(read_all(path, name))
+
+
+def parse(text: str | bytes, name: str) -> Document:
+    return only(_parse_all(text, name))
+
+
+def only(documents: Sequence[Document]) -> Document:
+    """Return the one document of a file. Raises `InputError` if it has more."""
+    if documents[1:]:
+        raise documents[1].error((), "a second YAML document starts here. Keep one.")
+    return documents[0]
+
+
+def read_all(path: Path, name: str) -> list[Document]:
+    """Return the file's documents that have content, or else one that is empty."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -85,20 +101,21 @@ def read(path: Path, name: str) -> Document:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{name}: a sweep file may hold at most {MAX_BYTES // 1024} KB.")
-    return parse(_PASTED_LAYOUT.sub(lambda lead: lead[0].replace(_NO_BREAK, b" "), raw), name)
+    return _parse_all(_PASTED_LAYOUT.sub(lambda lead: lead[0].replace(_NO_BREAK, b" "), raw), name)
 
 
-def parse(text: str | bytes, name: str) -> Document:
-    document = Document(name, lines={(): 1})
+def _parse_all(text: str | bytes, name: str) -> list[Document]:
+    documents: list[Document] = []
     try:
         stream = iter(YAML(typ="safe", pure=True).parse(text))
-        builder = _Builder(document, stream)
+        builder = _Builder(Document(name, lines={(): 1}), stream)
         for event in stream:
             if isinstance(event, events.DocumentStartEvent):
-                content = builder.value(next(stream), ())
-                if content is not None and document.content is not None:
-                    raise builder.error(event, "a second YAML document starts here. Keep one.")
-                document.content = content if content is not None else document.content
+                line = event.start_mark.line + 1 if documents else 1
+                document = builder.document = Document(name, lines={(): line})
+                document.content = builder.value(next(stream), ())
+                if document.content is not None:
+                    documents.append(document)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = error.context_mark and f" ({error.context} from line {error.context_mark.line + 1})"
@@ -111,7 +128,7 @@ def parse(text: str | bytes, name: str) -> Document:
             raise
         cause = str(error).splitlines()[0] if str(error) else "unreadable"
         raise InputError(f"{name}: not YAML text ({cause}). Save it as UTF-8.") from None
-    return document
+    return documents or [builder.document]
 
 
 def scalar(text: str) -> Any:

@@ -15,7 +15,7 @@ from tuner.config import other_formats, shared_names
 from tuner.config.constraints import check_formulas, read_constraints
 from tuner.config.data import check_data
 from tuner.config.define_by_run import for_objective, starts_of_objective
-from tuner.config.document import Document, Key, from_python, read
+from tuner.config.document import Document, Key, from_python
 from tuner.config.earlier import read_learn_from
 from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
 from tuner.config.parameters import read_space
@@ -142,11 +142,12 @@ def _open(source: Source, dict_name: str) -> tuple[Document, Path, str | None]:
         return from_python(dict(source), dict_name), Path.cwd(), None
     path = Path(source)
     if path.is_file() or (path.exists() and not path.is_dir()):
-        return read(path, str(path)), path.absolute().parent, path.stem
+        return other_formats.read_sweep_file(path, str(path)), path.absolute().parent, path.stem
     shipped = shipped_files()
     name = str(path).removesuffix(".yaml")
     if name in shipped:
-        return read(shipped[name], shipped[name].name), shipped[name].parent, name
+        file = shipped[name]
+        return other_formats.read_sweep_file(file, file.name), file.parent, name
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a sweep file.")
     nearby = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]

@@ -1,13 +1,12 @@
 """Recognises other tuners' files, and says where W&B would read a file differently."""
 
 import re
+from pathlib import Path
 from typing import Any
 
-from tuner.config.document import Document
+from tuner.config.document import Document, only, read_all
 
-_SERVICE_KEYS = (
-    *("controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind"),
-)
+_SERVICE_KEYS = "controller", "scheduler", "job", "image_uri", "launch_config", "apiVersion", "kind"
 _WANDB_KEYS = {
     *("program", "command", "method", "metric", "parameters", "early_terminate", "run_cap"),
     *("name", "description", "project", "entity", *_SERVICE_KEYS),
@@ -20,6 +19,15 @@ _RANGE_CALL = re.compile(
 )
 
 
+def read_sweep_file(path: Path, name: str) -> Document:
+    """Read a file of one document. Katib's often has other Kubernetes objects beside it."""
+    documents = read_all(path, name)
+    for document in documents if documents[1:] else ():
+        if _is_katib(document.content):
+            refuse_other_formats(document)
+    return only(documents)
+
+
 def refuse_other_formats(document: Document) -> None:
     """Raise an error that names the format, and the way in, if this is another tool's file."""
     content = document.content
@@ -30,13 +38,13 @@ def refuse_other_formats(document: Document) -> None:
         if isinstance(inner, dict) and {"method", "parameters"} <= inner.keys():
             problem = f"this is a W&B sweep inside `{key}`. Move its keys to the top of the file."
             raise document.error((key,), problem)
-    if key := _first(content, "hydra", "defaults"):
+    if key := next((key for key in ("hydra", "defaults") if key in content), ""):
         problem = (
             "this is a Hydra configuration. Run its app with `-m hydra/sweeper=tuner`. Or write a"
             " sweep file that runs it with"
             ' command: [python, app.py, "${args_hydra}"], and put the ranges'
         )
-    elif "kubeflow.org" in str(content.get("apiVersion")):
+    elif _is_katib(content):
         key = "apiVersion"
         problem = (
             "this is a Katib experiment. Write a sweep file with its container's command as"
@@ -116,5 +124,5 @@ def foreign_range(entry: Any) -> str | None:
     )
 
 
-def _first(content: dict[str, Any], *keys: str) -> str:
-    return next((key for key in keys if key in content), "")
+def _is_katib(content: Any) -> bool:
+    return isinstance(content, dict) and "kubeflow.org" in str(content.get("apiVersion"))

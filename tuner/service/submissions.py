@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from tuner import config, store
-from tuner.config import document
+from tuner.config.document import MAX_BYTES
+from tuner.config.other_formats import read_sweep_file
 from tuner.errors import InputError
 from tuner.service import uploads
 from tuner.store.folder import replace_file
@@ -98,8 +99,8 @@ class Home:
         with tempfile.TemporaryDirectory(dir=self.private, prefix="upload-") as scratch:
             staged = Path(scratch, "staged")
             (staged / "files").mkdir(parents=True)
-            (staged / "sweep.yaml").write_bytes(sweep.read(document.MAX_BYTES + 1))
-            settings = config.outline(document.read(staged / "sweep.yaml", title))
+            (staged / "sweep.yaml").write_bytes(sweep.read(MAX_BYTES + 1))
+            settings = config.outline(read_sweep_file(staged / "sweep.yaml", title))
             if files:
                 uploads.unpack(files, staged / "files", max_bytes)
             try:
