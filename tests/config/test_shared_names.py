@@ -47,9 +47,11 @@ def test_a_listed_parameter_wins_over_every_later_key(load, key):
         "def fit(params):\n    return params.get('patience', 3)\n",
         "import argparse\nargparse.ArgumentParser().add_argument('--patience')\n",
         "import wandb\nprint(wandb.config.patience)\n",
+        "def fit(params):\n    return train(**params)\n",
+        "import library\nlibrary.main()\n",
     ],
 )
-def test_so_does_one_that_only_the_code_names(load, code):
+def test_so_does_one_that_the_code_names_or_may_hand_on(load, code):
     sweep = load({"patience": 5}, code)
     assert sweep.source["parameters"] == {"patience": {"value": 5}}
     assert sweep.settings.patience is None
@@ -80,8 +82,9 @@ def test_the_sweeps_key_stays_within_reach(load):
     assert (both.settings.patience, both.source["parameters"]) == (5, {"patience": {"value": 7}})
     in_file = load({"patience": 5}, patience=9)
     assert (in_file.settings.patience, in_file.warnings) == (5, [])
-    unused = load({"patience": 5})
-    assert (unused.settings.patience, "parameters.patience" in unused.warnings[0]) == (5, True)
+    flag = load({"isolate": True})
+    assert (flag.settings.isolate, "parameters.isolate" in flag.warnings[0]) == (True, True)
+    assert config.load("svrg", {"patience": 5}).settings.patience == 5
     kept = load({"wandb": "offline", "wandb.project": "lab"}, "import wandb\nwandb.init()\n")
     assert (kept.settings.wandb.project, kept.warnings) == ("lab", [])
 

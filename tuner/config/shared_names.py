@@ -56,7 +56,7 @@ def _means_parameter(
     given: Mapping[str, Any],
     code: Sequence[tuple[usercode.Target, Spec]],
 ) -> bool:
-    """Also warns wherever the other meaning is possible."""
+    """Say whether the `given` changes mean a parameter. Warn if they could mean the other."""
     name, value = next(iter(given.items()))
     if name == key and isinstance(value, dict) and not value.keys() & _RANGE_KEYS:
         return False
@@ -65,18 +65,24 @@ def _means_parameter(
     is_known = any(has_parameter(*one, each) for one in code for each in given)
     if key in document.content and not is_listed:
         return bool(misfit and is_known)
+    to_the_key = f"For the sweep's own {key}, write .{name}."
     if is_listed or is_known:
         if not misfit:
-            advice = f"For the sweep's own {key}, write .{name}."
-            document.warnings.append(f"--set {name} sets the parameter of that name. {advice}")
+            document.warnings.append(f"--set {name} sets the parameter of that name. {to_the_key}")
         return True
-    takes_any = any(spec.parameters is None for _, spec in code)
-    if takes_any and misfit:
+    if not any(spec.parameters is None for _, spec in code):
+        return False
+    # Such code may hand its parameters on unseen, so the value has to tell what is meant.
+    if misfit:
         document.warnings.append(f"{misfit} So it adds a parameter of that name.")
-    elif takes_any and type(value) in (int, float) and name == key:
+        return True
+    if name == key and type(value) in (int, float):
+        document.warnings.append(f"--set {name} adds a parameter of that name. {to_the_key}")
+        return True
+    if name == key and type(value) is bool:
         advice = f"Write parameters.{name} for a parameter, or .{name} to be rid of this note."
         document.warnings.append(f"--set {name} sets the sweep's own {key}. {advice}")
-    return bool(takes_any and misfit)
+    return False
 
 
 def _listed_names(content: Mapping[str, Any]) -> set[str]:
