@@ -52,6 +52,7 @@ MISTAKES = [
     ("trainable: [svrg, ppo]", "ppo has no such metric"),
     ("trials: 3", "says nothing to run"),
     (HEAD + "---\n" + HEAD, ":3: a second YAML document starts here."),
+    (RANGE + "{expr: rho}\n  rho: {expr: sigma_theta}\nbudget: {passes: 900}", "in a circle"),
     ("", "is empty"),
     ("- 1", "must be a mapping"),
 ]

@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,15 @@ from tuner.config.define_by_run import for_objective, starts_of_objective
 from tuner.config.document import Document, Key, from_python
 from tuner.config.earlier import read_learn_from
 from tuner.config.learners import check_learners, entries_of, targets_of, with_import_names
+from tuner.config.overrides import complete_early_terminate, replace_budget
 from tuner.config.parameters import read_space
 from tuner.config.plugins import read_plugins
 from tuner.config.population import check_population, resolve_population
 from tuner.config.settings import Objective, Settings, read_settings
-from tuner.config.space import Space
+from tuner.config.shipped import grown_budget, is_shipped, replace_tasks, shipped_files
+from tuner.config.space import MAX_GRID, Space
 from tuner.config.starts import read_starts
-from tuner.config.sweep import MAX_GRID, Sweep
+from tuner.config.sweep import Sweep
 from tuner.config.tasks import check_tasks, joined, read_own_spaces, read_tasks
 from tuner.config.wandb import read_wandb
 from tuner.errors import InputError
@@ -33,12 +34,6 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 
 _NAME_A_METRIC = "name what to optimise: metric: {name: loss, goal: minimize}."
 _USUALLY_MAXIMISED = re.compile(r"(?i)(^|[^a-z])(acc|accuracy|auc|f1|rew|reward|return)([^a-z]|$)")
-
-
-def shipped_files() -> dict[str, Path]:
-    """The sweep files that come with the package, by name."""
-    folder = Path(str(resources.files("search_spaces")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def load(
@@ -53,6 +48,10 @@ def load(
     Without `needs_code` the file may name nothing to run, as for a `Study`.
     """
     document, folder, default_name = _open(source, name)
+    changed_keys = {name.removeprefix(".").partition(".")[0] for name in overrides or ()}
+    changes_shipped = bool(changed_keys) and not isinstance(source, Mapping) and is_shipped(folder)
+    if changes_shipped:
+        replace_tasks(document, changed_keys)
     with usercode.side_by_side():  # Each of the user's files is imported once.
         settings, content = outline(document, overrides, folder), document.content
         folder = (folder / (settings.folder or "")).resolve()
@@ -113,6 +112,8 @@ def load(
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
     sweep = dataclasses.replace(sweep, trainable=given, specs=specs, plugins=plugins)
+    if changes_shipped and settings.budget and not any(k[0] == "budget" for k in document.flags):
+        sweep = _with_grown_budget(document, sweep, load(source))
     for cell in sweep.cells:
         check_cell(document, cell)
     _warn_of_unequal_shares(document, sweep)
@@ -132,7 +133,11 @@ def outline(
     other_formats.warn_of_wandb_differences(document)
     changes = from_python(dict(overrides or {}), "--set")
     document.warnings += changes.warnings
+    replace_budget(content, changes.content)
+    has_rule = bool(content.get("early_terminate"))
     shared_names.apply(document, changes.content, folder)
+    if not has_rule and any(name.startswith("early_terminate.") for name in changes.content):
+        complete_early_terminate(content)
     other_formats.forgive_wandb(document)
     return read_settings(document)
 
@@ -153,6 +158,17 @@ def _open(source: Source, dict_name: str) -> tuple[Document, Path, str | None]:
     nearby = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]
     known = [*nearby, *(file.name for file in shipped.values())]
     raise InputError(f"{path}: no such file, here or among the shipped ones. {hint(path, known)}")
+
+
+def _with_grown_budget(document: Document, sweep: Sweep, original: Sweep) -> Sweep:
+    for cell in sweep.cells:
+        check_formulas(document, cell)  # A trial's passes may depend on derived values.
+    if (passes := grown_budget(original, sweep)) is None:
+        return sweep
+    problem = f"grows to {passes} passes, since each trial now takes more."
+    document.warn(("budget",), f"{problem} --set budget.passes=N sets another.")
+    source = {**sweep.source, "budget": {"passes": passes}}
+    return Sweep.restore(source, document.name).with_code_of(sweep)
 
 
 def _resolve(document: Document, settings: Settings, folder: Path) -> list[Spec]:
@@ -248,8 +264,8 @@ def check_cell(document: Document, cell: Sweep) -> None:
         document.warn(("parameters",), warning)
     if cell.settings.method == "grid":
         _check_grid(document, space)
-    _check_budget(document, cell)
     check_formulas(document, cell)
+    _check_budget(document, cell)
     check_population(document, cell)
 
 
@@ -264,7 +280,7 @@ def _check_budget(document: Document, cell: Sweep) -> None:
     if budget.steps and not step:
         problem = "needs `metric.step` to say what a step is. Otherwise write budget: {passes: N}."
         raise document.error(("budget", "steps"), problem)
-    count, cost = len((cell.whole or cell).cells), sum(cell.declared_passes) * cell.settings.seeds
+    count, cost = len((cell.whole or cell).cells), cell.trial_passes
     if budget.passes and budget.passes < count * cost:
         each = f" in each of the {count} cells" * (count > 1)
         problem = f"counts the passes of all runs together, and one trial takes {cost}{each}."

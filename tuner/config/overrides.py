@@ -66,6 +66,21 @@ def replace_budget(content: dict[str, Any], overrides: Mapping[str, Any]) -> Non
         content["method"] = content.get("method") or "auto"
 
 
+def complete_early_terminate(content: dict[str, Any]) -> None:
+    """Fill in a rule that `--set early_terminate.KEY` has begun in a file without one.
+
+    Its type is hyperband, with the first rung at an eighth of the `passes`.
+    """
+    rule, passes, metric = content["early_terminate"], content.get("passes"), content.get("metric")
+    if not isinstance(rule, dict):
+        return
+    lacks_rungs = "type" not in rule or (rule["type"] == "hyperband" and "max_iter" not in rule)
+    rule.setdefault("type", "hyperband")
+    counts_passes = not (isinstance(metric, dict) and metric.get("step"))
+    if lacks_rungs and counts_passes and isinstance(passes, int):
+        rule.setdefault("min_iter", max(1, passes // 8))
+
+
 def set_parameter(document: Document, name: str, value: Any) -> None:
     """Give a parameter a value or a range, even if a top-level key has the same name."""
     document.flags[_fix_parameter(document.content, ("parameters",), name, value)] = f"--set {name}"

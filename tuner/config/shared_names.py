@@ -30,7 +30,6 @@ _RANGE_KEYS = {"value", "values", "min", "max", "distribution", "parameters"}
 
 def apply(document: Document, changes: Mapping[str, Any], folder: Path) -> None:
     """Apply all the `changes`. `folder` is where the file's paths start."""
-    overrides.replace_budget(document.content, changes)
     by_key: dict[str, dict[str, Any]] = {}
     for name, value in changes.items():
         key = name.partition(".")[0]

@@ -16,8 +16,7 @@ from tuner.config.expressions import Expression
 from tuner.config.learners import entries_of, targets_of
 from tuner.config.parameters import read_space
 from tuner.config.settings import Objective, Population, Settings, read_settings
-from tuner.config.space import MAX_GRID as MAX_GRID
-from tuner.config.space import Flat, Params, Space
+from tuner.config.space import MAX_GRID, Flat, Params, Space
 from tuner.config.tasks import Task, joined, read_own_spaces, read_tasks
 from tuner.schedules import Change
 from tuner.usercode import Target
@@ -125,6 +124,11 @@ class Sweep:
         default = self.specs[0].default_passes(self.space.middle()) if self.specs else None
         passes = [task.passes or default or 0 for task in self.tasks if not task.holdout]
         return passes if all(passes) and not self.objective.step else []
+
+    @property
+    def trial_passes(self) -> int:
+        """The passes of a cell's full trial on all its seeds and tasks, or 0 if not known."""
+        return sum(self.declared_passes) * self.settings.seeds
 
     @property
     def population(self) -> Population:
