@@ -117,3 +117,13 @@ def test_a_learner_that_was_still_catching_up_gets_a_warning(inline):
     (warning,) = Comparison([inline(file)]).warnings
     assert warning.startswith("behind gained more")
     assert not Comparison([inline(file, start_from=starts[::-1])]).warnings
+
+
+def test_the_footnote_names_the_limit_that_the_cells_had(inline, command, result):
+    def footnote(path):
+        return " ".join(command("compare", path)[1].split())
+
+    learners = {"one": learner(), "other": learner(floor=2)}
+    file = source(learners, tasks=TASKS, trials=None, passes=4, budget={"passes": 32})
+    assert "with a budget of 8 passes a task (2 trials)." in footnote(inline(file).path)
+    assert "with 3 trials a task." in footnote(result.path)

@@ -66,7 +66,7 @@ def check(
         facts["trials"] = sweep.budget or "as many as the budget allows"
         facts["budget"] = f"{sweep.step_budget} {sweep.step_unit}"
     if sweep.compares and sweep.budget:
-        each = " to ".join(map(str, sorted({cell.budget or 0 for cell in sweep.cells})))
+        each = summary.span([cell.budget or 0 for cell in sweep.cells])
         facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"
     for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "patience", "data"):
         facts[key] = sweep.source.get(key)

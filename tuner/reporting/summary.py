@@ -3,7 +3,7 @@
 import itertools
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tuner.config import Objective, Sweep
@@ -30,6 +30,11 @@ def number(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
         return f"{value:.{digits}g}"
     return "" if value is None else str(value)
+
+
+def span(amounts: Sequence[int]) -> str:
+    """Return the least and the most, such as "3 to 5", or one number if they are equal."""
+    return " to ".join(map(str, sorted({min(amounts), max(amounts)})))
 
 
 def digits_to_tell(values: Iterable[float]) -> int:
@@ -149,11 +154,10 @@ def shares(result: Result) -> str:
     if not result.cells[1:]:
         return ""
     done = [sum(trial.state != "running" for trial in cell.records) for cell in result.cells]
-    span = " to ".join(map(str, sorted({min(done), max(done)})))
     evenly = "advance evenly, and " * (
         result.status != "finished" and max(done) - min(done) <= 4 + max(done) / 2
     )
-    return f" The {len(done)} cells {evenly}have had {span} trials each."
+    return f" The {len(done)} cells {evenly}have had {span(done)} trials each."
 
 
 def verdict(result: Result) -> list[str]:

@@ -57,10 +57,8 @@ def title(entry: Entry) -> str:
 
 def _share_of_steps(entry: Entry) -> int | None:
     """Return the cell's part of a `budget`, if that is what ended its search."""
-    state, sweep = entry.cell.stored, entry.cell.sweep
-    if not state.step_budget or Spending(state).trials_left:
-        return None
-    return state.step_budget // len((sweep.whole or sweep).cells)
+    is_spent = entry.step_budget and not Spending(entry.cell.stored).trials_left
+    return entry.step_budget if is_spent else None
 
 
 def _differences(entries: Sequence[Entry]) -> Iterator[str]:

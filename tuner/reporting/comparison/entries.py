@@ -95,6 +95,12 @@ class Entry:
         return sum(trial.state != "running" for trial in self.cell.records)
 
     @property
+    def step_budget(self) -> int | None:
+        """Its cell's share of a `budget` of passes or steps."""
+        total, sweep = self.cell.stored.step_budget, self.cell.sweep
+        return total and total // len((sweep.whole or sweep).cells)
+
+    @property
     def passes(self) -> float:
         """The passes that the search spent on this task, over all its trials and seeds."""
         runs = (run for trial in self.cell.records for run in trial.runs)

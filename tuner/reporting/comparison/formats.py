@@ -110,15 +110,13 @@ def _by_task(comparison: Comparison) -> Grid:
         [Field(learner), *(field(column.get(learner)) for column in columns.values())]
         for learner in comparison.learners
     ]
-    notes = [f"Each learner is tuned for the {summary.goal(comparison.objective)}"]
-    across = all(entry.cell.sweep.settings.across_tasks for entry in entries)
-    scope = " for all tasks together" if across else " a task" * (len(columns) > 1)
-    notes[0] += f", with {_span([entry.trials for entry in entries])} trials{scope}."
+    goal = summary.goal(comparison.objective)
+    notes = [f"Each learner is tuned for the {goal}, with {_effort(comparison)}."]
     if seeds := [len(entry.runs) for entry in entries if entry.confirmed]:
         logs = {entry.log for entry in entries}
         kind = "Mean" if logs == {False} else "Geometric mean"
         kind += " (arithmetic on a task with a value of zero or less)" * (len(logs) > 1)
-        notes.append(f"{kind} of its winner on {_span(seeds)} fresh seeds, with a 95% interval.")
+        notes.append(f"{kind} of its winner on {summary.span(seeds)} fresh seeds, with a 95% interval.")
     if any(e.confirmed and e.estimate and e.estimate.low is None for e in entries):
         notes.append("A value without an interval was the same on every seed.")
     signs = {one.sign for row in rows for one in row}
@@ -128,6 +126,19 @@ def _by_task(comparison: Comparison) -> Grid:
     notes += ["? could not be tested against it."] * ("?" in signs)
     notes += [f"{title(e)}: {e.cause}." for e in entries if e.cause != e.problem]
     return Grid(["learner", *header], rows, notes)
+
+
+def _effort(comparison: Comparison) -> str:
+    """Say what a cell's search was given, such as "a budget of 900 passes a task (30 trials)"."""
+    entries = comparison.entries
+    across = all(entry.cell.sweep.settings.across_tasks for entry in entries)
+    scope = " for all tasks together" if across else " a task" * (len(comparison.columns) > 1)
+    trials = f"{summary.span([entry.trials for entry in entries])} trials"
+    budgets = [entry.step_budget for entry in entries if entry.step_budget]
+    unit, *other_units = {entry.cell.sweep.step_unit for entry in entries}
+    if len(budgets) < len(entries) or other_units:
+        return trials + scope
+    return f"a budget of {summary.span(budgets)} {unit}{scope} ({trials})"
 
 
 def _over_tasks(comparison: Comparison) -> Grid:
@@ -167,10 +178,6 @@ def _digits(entries: Sequence[Entry]) -> int:
         if all(number(one, digits) != number(other, digits) for one in best for other in worse)
     )
     return next(enough, _MAX_DIGITS)
-
-
-def _span(counts: Sequence[int]) -> str:
-    return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
 
 def _text(grid: Grid) -> str:
