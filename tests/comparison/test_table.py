@@ -127,3 +127,13 @@ def test_the_footnote_names_the_limit_that_the_cells_had(inline, command, result
     file = source(learners, tasks=TASKS, trials=None, passes=4, budget={"passes": 32})
     assert "with a budget of 8 passes a task (2 trials)." in footnote(inline(file).path)
     assert "with 3 trials a task." in footnote(result.path)
+
+
+def test_a_trial_that_breaks_a_constraint_is_never_drawn_as_the_best(inline):
+    def fit(params):
+        return {"loss": params["x"], "cost": -params["x"]}
+
+    result = inline(source({"only": fit}, constraints=["cost < -0.5"]))
+    assert min(trial.value for trial in result.records) < 0.5
+    (chart,) = (one for kind, _, one in comparison_charts(Comparison([result])) if kind == "budget")
+    assert min(chart.marks[0].y) == result.best.value

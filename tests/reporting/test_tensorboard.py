@@ -150,3 +150,13 @@ assert event_files.opening({"a": 1})
 assert not {"torch", "tensorboardX", "grpc"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_complete_trial_that_cannot_win_is_there_too(inline):
+    def fit(params):
+        return {"loss": params["x"], "cost": -params["x"]}
+
+    keys = {"method": "grid", "parameters": {"x": {"values": [1, 2]}}, "constraints": "cost < -1"}
+    stored = inline({"trainable": fit, "metric": "loss", **keys}).stored
+    close(stored)
+    assert [curve(stored.folder, number) for number in (0, 1)] == [[(1, 1)], [(1, 2)]]

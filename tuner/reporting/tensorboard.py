@@ -135,8 +135,10 @@ class TensorBoard(Observer):
 
 
 def _best_first(state: SweepState) -> list[Trial]:
-    unranked = [trial for trial in state.trials if trial.state != "complete"]
-    return Result(state).ranking + sorted(unranked, key=lambda trial: -trial.passes)
+    ranking = Result(state).ranking
+    ranked = {trial.number for trial in ranking}
+    unranked = [trial for trial in state.trials if trial.number not in ranked]
+    return ranking + sorted(unranked, key=lambda trial: -trial.passes)
 
 
 def _append(file: Path, content: bytes) -> None:

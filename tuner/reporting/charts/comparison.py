@@ -17,6 +17,7 @@ from tuner.reporting.charts.words import is_number, label
 from tuner.reporting.comparison.entries import Entry
 from tuner.reporting.comparison.model import Comparison
 from tuner.reporting.comparison.statistics import bootstrap_interval, performance_profile
+from tuner.search.ranking import is_eligible
 from tuner.store.task_scores import as_value
 
 _POINTS = 400
@@ -115,7 +116,7 @@ def _searches(
         spent: list[float] = []
         bests: list[float] = []
         for cost, trial in zip(costs, trials, strict=True):
-            values = trial.values[:1] if trial.state == "complete" and trial.values else []
+            values = trial.values[:1] if trial.values and is_eligible(trial) else []
             if values := values + bests[-1:]:
                 spent.append(cost)
                 bests.append(min(values, key=objective.loss))
