@@ -2,9 +2,14 @@ import socket
 from pathlib import Path
 
 import pytest
+import typer
 
+import tuner
 from tests.service.served import LIMIT
+from tests.toys import source
 from tuner import config
+from tuner.cli.backends import RemoteBackend
+from tuner.service.origins import as_at_origin
 
 
 def write(files):
@@ -115,3 +120,24 @@ def test_a_comparison_uploads_each_learner_and_each_tasks_data(server, command):
     sent = config.load(server.home.sweep_file("both"), {"folder": str(unpacked / "lab")})
     assert [task.data for task in sent.tasks] == ["a.txt", "../data/b.txt"]
     assert all((unpacked / name).is_file() for name in files)
+
+
+def test_trials_given_before_the_first_start_reach_the_sweep(server, command):
+    for words in (["sweep", "svrg", "--detach"], ["stop"], ["resume", "--trials", 3, "--detach"]):
+        assert command(*words, "--server", server.url)[0] == 0
+    home = server.home
+    assert config.load(home.sweep_file("svrg"), home.overrides(home.read("svrg"))).budget == 3
+
+
+def test_a_served_sweep_whose_trials_all_break_a_constraint_exits_with_1(server, inline):
+    file = source("Walk", {"x": 0.1}, passes=1, constraints=["loss < -1e9"])
+    assert inline(file, server.home.path / "strict").counts["complete"]
+    with pytest.raises(typer.Exit) as ending:
+        RemoteBackend(server.url).follow("strict", detach=False)
+    assert ending.value.exit_code == 1
+
+
+def test_a_changed_budget_shows_where_the_sweep_came_from(inline):
+    file = source("Walk", {"x": 0.1}, passes=1, budget={"passes": 2})
+    tuner.change(folder := inline(file).path, budget=9)
+    assert as_at_origin(tuner.load(folder).stored, "/elsewhere").stored.step_budget == 9

@@ -1,6 +1,7 @@
 """`tuner ui` in Chromium, on a sweep that is really running, and its guard."""
 
 import contextlib
+import html
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import tuner
 from tests.reporting import folders
 from tests.reporting.browser import chromium
 from tests.steering.running import running_sweep, wait_for
+from tests.toys import source
 from tuner.records import Trial
 
 expect.set_options(timeout=25_000)
@@ -195,3 +197,17 @@ def test_only_the_token_reads_and_only_the_page_with_its_key_steers(tmp_path):
         assert client.post("/api/sweeps/bowl/trials/30/stop", headers=key).status_code == 200
         second = client.get("/live/sweeps/bowl", params={"cursor": first["cursor"]}).json()
         assert (len(first["ended"]), [row[0] for row in second["ended"]]) == (30, [30])
+
+
+def test_the_button_that_follows_the_advice_extends_a_budget_of_passes(inline):
+    x = {"min": 1e-5, "max": 1e-3, "log": True}
+    keys = {"trials": None, "passes": 1, "budget": {"passes": 6}, "start_from": {"x": 1e-3}}
+    folder = inline(source("Bowl", {"x": x}, **keys)).path
+    with ui(folder) as link, httpx.Client(base_url=link.partition("/login")[0]) as client:
+        key = re.search(r"#key=(\w+)", client.get(link).text)[1]
+        actions = client.get(f"/live/sweeps/{folder.name}").json()["parts"]["actions"]
+        button = re.search(r'id="advice".*data-post="(.*?)" data-body="(.*?)"', actions)
+        address, body = map(html.unescape, button.groups())
+        headers = {"Steering-Key": key, "Content-Type": "application/json"}
+        assert client.post(address, content=body, headers=headers).status_code == 200
+    assert tuner.load(folder).stored.step_budget == 12

@@ -27,6 +27,12 @@ def backend(server: str | None) -> "LocalBackend | RemoteBackend":
     return RemoteBackend(server) if server else LocalBackend()
 
 
+def exit_unless_answered(result: Result) -> None:
+    """Exit with code 1 if no trial is complete, or if none meets the constraints."""
+    if not result.counts["complete"] or (result.sweep.metric_constraints and not result.best):
+        raise typer.Exit(1)
+
+
 class LocalBackend:
     name = "./sweeps"
 
@@ -139,7 +145,7 @@ class RemoteBackend:
         return name
 
     def follow(self, name: str, detach: bool) -> None:
-        """Ends as the local command would."""
+        """Show the sweep until it ends, and exit with the code that a local sweep would give."""
         target = f"{shlex.quote(name)}{self._flag}"
         advice = f"To follow it: tuner resume {target}\nTo stop it:   tuner stop {target}"
         remark(f"Sweep {name} is on {self.name}.")
@@ -162,8 +168,7 @@ class RemoteBackend:
         )
         if mirror.status.status != "finished":
             raise typer.Exit(130)
-        if not mirror.status.counts.get("complete"):
-            raise typer.Exit(1)
+        exit_unless_answered(mirror.result())
 
     def _mirror(self, given: str | None, histories: bool = False) -> "Mirror":
         from tuner.service.mirror import Mirror

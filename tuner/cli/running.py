@@ -26,7 +26,7 @@ from tuner.cli.arguments import (
     remark,
     say,
 )
-from tuner.cli.backends import RemoteBackend
+from tuner.cli.backends import RemoteBackend, exit_unless_answered
 from tuner.cli.slurm import job_request, requeued, submit_resume, submit_sweep
 from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError, Interrupted
@@ -150,5 +150,4 @@ def _follow(work: Callable[[], Result]) -> None:
             say(describe(interrupted.result))
         raise typer.Exit(130) from None
     say(describe(result))
-    if not result.counts["complete"] or (result.sweep.metric_constraints and not result.best):
-        raise typer.Exit(1)
+    exit_unless_answered(result)

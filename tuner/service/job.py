@@ -40,10 +40,8 @@ def _run(address: str, home: Home, submission: Submission) -> None:
         trials = None if session and session.time >= submission.queued_at else trials
         api.resume(folder.path, trials=trials, workers=workers, address=address)
         return
-    keys = {"name": name, "folder": str(home.files(name) / submission.folder)}
-    keys_and_budget = {**keys, "trials": trials, "run_cap": None} if trials else keys
-    file = home.sweep_file(name)
-    api.sweep(file, out=folder.path, workers=workers, address=address, overrides=keys_and_budget)
+    file, overrides = home.sweep_file(name), home.overrides(submission)
+    api.sweep(file, out=folder.path, workers=workers, address=address, overrides=overrides)
 
 
 if __name__ == "__main__":

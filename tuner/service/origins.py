@@ -8,8 +8,10 @@ from tuner.result import Result
 
 
 def as_at_origin(stored: store.SweepState, origin: str | None) -> Result:
-    """So that an export names the code and data of whoever submitted them."""
+    """Return the result with paths that start at `origin`, so that an export runs there."""
     source = stored.sweep.source
     if origin and "folder" in source:
-        stored = dataclasses.replace(stored, sweep=Sweep.restore({**source, "folder": origin}))
+        moved = dataclasses.replace(stored, sweep=Sweep.restore({**source, "folder": origin}))
+        moved.step_budget = stored.step_budget  # A copy starts from the file's, before any change.
+        return Result(moved)
     return Result(stored)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from tuner import config, store
 from tuner.config.document import MAX_BYTES
@@ -56,6 +56,12 @@ class Home:
 
     def files(self, name: str) -> Path:
         return self._place(name) / "files"
+
+    def overrides(self, submission: Submission) -> dict[str, Any]:
+        """Return the changes to its sweep file with which a submission first starts."""
+        name, trials = submission.name, submission.trials
+        keys = {"name": name, "folder": str(self.files(name) / submission.folder)}
+        return {**keys, "trials": trials} if trials else keys
 
     def verdict(self, name: str) -> Path:
         """A job that ends in good order writes its error here, or nothing."""

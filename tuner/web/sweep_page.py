@@ -132,7 +132,7 @@ def _advised(result: Result) -> dict[str, str] | None:
     words = result.advised_change
     pairs = list(zip(words[::2], words[1::2], strict=True))
     query = urlencode([("set", value) for flag, value in pairs if flag == "--set"])
-    body = {flag[2:]: int(value) for flag, value in pairs if flag == "--trials"}
+    body = {flag[2:]: int(value) for flag, value in pairs if flag != "--set"}
     return {"query": query, "body": json.dumps(body)} if words else None
 
 
