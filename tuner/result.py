@@ -81,10 +81,8 @@ class Result:
     @cached_property
     def winners(self) -> list["Result"]:
         """The cells that have a winner, task by task, and on each task the best first."""
-        cells, tasks = (
-            [cell for cell in self.cells if cell.best],
-            [t.name for t in self.sweep.tasks],
-        )
+        cells = [cell for cell in self.cells if cell.best]
+        tasks = [task.name for task in self.sweep.tasks]
         confirmed = all(cell.confirmation for cell in cells)
 
         def rank(cell: Result) -> tuple[int, float]:
@@ -112,7 +110,7 @@ class Result:
 
     @cached_property
     def confirmation(self) -> confirmation.Confirmation | None:
-        """That of `best`. None if the sweep asks for none, or has not finished it."""
+        """The winner's runs on fresh seeds. None if the sweep asks for none, or is not done."""
         if self.sweep.compares and self.winners and all(c.confirmation for c in self.winners):
             return self.winners[0].confirmation
         settings = self.sweep.settings

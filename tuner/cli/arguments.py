@@ -44,12 +44,12 @@ Requeue = Annotated[
 
 
 def say(text: str) -> None:
-    """A result."""
+    """Print a result, to standard output."""
     print(printable(text))
 
 
 def remark(text: str) -> None:
-    """Anything else."""
+    """Print what is not a result, to standard error."""
     print(printable(text), file=sys.stderr)
 
 

@@ -134,7 +134,7 @@ class RemoteBackend:
         _say_receipt(name, self._flag, self._client.steer(name, command))
 
     def submit(self, file: str, overrides: Mapping[str, Any], workers: int | None) -> str:
-        """Returns the name that the server gave it."""
+        """Upload the sweep, and return the name that the server gave it."""
         return self._client.submit(
             api.planned(file, overrides, choose_progress(True)), workers
         ).name

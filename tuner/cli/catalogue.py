@@ -49,42 +49,12 @@ def check(
         plan = {"samples": drawn, "devices": devices, "trials": sweep.budget, "sweep": sweep.source}
         say(json.dumps({**plan, **launch, "warnings": sweep.warnings}))
         return
-    settings = sweep.settings
-    runs = settings.trainable or settings.program or " ".join(settings.command or ())
-    facts: dict[str, Any] = {
-        "runs": ", ".join(sweep.labels) or runs,
-        "tasks": ", ".join(f"{t.name}{' (held out)' * t.holdout}" for t in sweep.tasks if t.name)
-        or None,
-        "across_tasks": settings.across_tasks,
-        "goal": " and ".join(summary.goal(one) for one in sweep.objectives if one.name)
-        or "none: the trials are run, and not ranked",
-        "method": settings.method,
-        "trials": sweep.budget
-        or ("until the timeout" if settings.timeout else "not set: give --trials"),
-    }
-    if sweep.step_budget:
-        facts["trials"] = sweep.budget or "as many as the budget allows"
-        facts["budget"] = f"{sweep.step_budget} {sweep.step_unit}"
-    if sweep.compares and sweep.budget:
-        each = summary.span([cell.budget or 0 for cell in sweep.cells])
-        facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"
-    for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "patience", "data"):
-        facts[key] = sweep.source.get(key)
-    facts["on parameters"] = "; ".join(one.text for one in sweep.space.constraints) or None
-    facts["on metrics"] = "; ".join(one.text for one in sweep.metric_constraints) or None
-    for key in ("early_terminate", "confirm", "resources"):
-        section = getattr(settings, key)
-        facts[key] = section and section.model_dump(exclude_none=True)
-    facts["devices here"] = devices
-    if settings.method == "pbt":
-        changed = dict.fromkeys(d.name for cell in sweep.cells for d in changeable(cell))
-        facts["pbt"] = sweep.population.model_dump(exclude={"change", "inherit"})
-        facts["changed"] = ", ".join(changed)
-        inherited = (d.name for d in sweep.space.searched if d.name not in (*changed, "trainable"))
-        facts["inherited"] = ", ".join(inherited) or None
-    facts["schedule"] = f"{len(settings.schedule)} entries" if settings.schedule else None
     say(f"{file} is valid.\n")
-    say("\n".join(f"{key:16} {_plain(v)}" for key, v in facts.items() if v is not None))
+    say(
+        "\n".join(
+            f"{key:16} {_plain(v)}" for key, v in _facts(sweep, devices).items() if v is not None
+        )
+    )
     rows: list[list[Any]] = [
         [d.name, d.domain.describe(), _plain(when)] for d, when in _dimensions(sweep)
     ]
@@ -128,6 +98,45 @@ def init(
     path = out or Path(f"{name}.yaml")
     write_new(path, shipped[name].read_bytes())
     say(f"Wrote {path}. Edit it, then run: tuner sweep {path}")
+
+
+def _facts(sweep: config.Sweep, devices: object) -> dict[str, Any]:
+    """Return the lines of the plan by their labels. Those that do not apply are None."""
+    settings = sweep.settings
+    runs = settings.trainable or settings.program or " ".join(settings.command or ())
+    facts: dict[str, Any] = {
+        "runs": ", ".join(sweep.labels) or runs,
+        "tasks": ", ".join(f"{t.name}{' (held out)' * t.holdout}" for t in sweep.tasks if t.name)
+        or None,
+        "across_tasks": settings.across_tasks,
+        "goal": " and ".join(summary.goal(one) for one in sweep.objectives if one.name)
+        or "none: the trials are run, and not ranked",
+        "method": settings.method,
+        "trials": sweep.budget
+        or ("until the timeout" if settings.timeout else "not set: give --trials"),
+    }
+    if sweep.step_budget:
+        facts["trials"] = sweep.budget or "as many as the budget allows"
+        facts["budget"] = f"{sweep.step_budget} {sweep.step_unit}"
+    if sweep.compares and sweep.budget:
+        each = summary.span([cell.budget or 0 for cell in sweep.cells])
+        facts["cells"] = f"{len(sweep.cells)}, with {each} trials each"
+    for key in ("passes", "seed", "seeds", "timeout", "trial_timeout", "patience", "data"):
+        facts[key] = sweep.source.get(key)
+    facts["on parameters"] = "; ".join(one.text for one in sweep.space.constraints) or None
+    facts["on metrics"] = "; ".join(one.text for one in sweep.metric_constraints) or None
+    for key in ("early_terminate", "confirm", "resources"):
+        section = getattr(settings, key)
+        facts[key] = section and section.model_dump(exclude_none=True)
+    facts["devices here"] = devices
+    if settings.method == "pbt":
+        changed = dict.fromkeys(d.name for cell in sweep.cells for d in changeable(cell))
+        facts["pbt"] = sweep.population.model_dump(exclude={"change", "inherit"})
+        facts["changed"] = ", ".join(changed)
+        inherited = (d.name for d in sweep.space.searched if d.name not in (*changed, "trainable"))
+        facts["inherited"] = ", ".join(inherited) or None
+    facts["schedule"] = f"{len(settings.schedule)} entries" if settings.schedule else None
+    return facts
 
 
 def _dimensions(sweep: config.Sweep) -> Iterator[tuple[Dimension, dict[str, Any]]]:

@@ -2,14 +2,14 @@
 
 import json
 import math
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from trainables.errors import hint
 from trainables.policy_evaluation.data.options import DATA
+from tuner.config.overrides import parse_assignments
 from tuner.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,16 +18,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Write or inspect a policy-evaluation dataset.", no_args_is_help=True)
 
 _GENERATORS = ", ".join(DATA.generators)
-
-
-class Layout(StrEnum):
-    numpy = "numpy"
-    hdf5 = "hdf5"
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
 
 
 Assignments = Annotated[
@@ -45,7 +35,8 @@ def make(
     generator: Annotated[str, typer.Argument(help=f"One of {_GENERATORS}.")],
     out: Annotated[Path, typer.Option(help="A new folder, or a new .npz, .h5 or .hdf5 file.")],
     layout: Annotated[
-        Layout | None, typer.Option(help="The layout of a folder.", show_default="numpy")
+        Literal["numpy", "hdf5"] | None,
+        typer.Option(help="The layout of a folder.", show_default="numpy"),
     ] = None,
     assignments: Assignments = None,
 ) -> None:
@@ -82,14 +73,14 @@ def make(
 def info(
     source: Annotated[str, typer.Argument(help=f"A folder or file, or one of {_GENERATORS}.")],
     assignments: Assignments = None,
-    output: Annotated[Format, typer.Option("--format", help="How to print it.")] = Format.table,
+    form: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Show a dataset's sizes, conditioning, starting mspbe and the closed form's."""
     on_disk = Path(source).exists()
     if not on_disk and source not in DATA.generators:
         raise InputError(f"{source}: no such file, folder or generator. {_advice(source)}".strip())
     facts = _describe(DATA.load(_given(assignments) | {"path" if on_disk else "generator": source}))
-    if output is Format.json:
+    if form == "json":
         finite = {name: value if math.isfinite(value) else None for name, value in facts.items()}
         typer.echo(json.dumps(finite, indent=2))
     else:
@@ -102,8 +93,6 @@ def _advice(source: str) -> str:
 
 
 def _given(assignments: list[str] | None) -> dict[str, Any]:
-    from tuner.config.overrides import parse_assignments
-
     given = parse_assignments(assignments or ())
     return {name.removeprefix("data."): value for name, value in given.items()}
 

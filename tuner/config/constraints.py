@@ -11,7 +11,7 @@ from trainables import SettingError
 from trainables.errors import hint
 from tuner.config.document import Document, Key, canonical
 from tuner.config.expressions import Expression
-from tuner.config.space import MAX_GRID, Dimension, Params, Space
+from tuner.config.space import MAX_GRID, Params, Space
 
 if TYPE_CHECKING:
     from tuner.config.sweep import Sweep
@@ -54,10 +54,6 @@ def check_formulas(document: Document, cell: "Sweep") -> None:
             raise document.error(("start_from",), f"{canonical(start)} cannot run: {why}.")
 
 
-def _key_of(dimension: Dimension) -> Key:
-    return tuple(part for name in dimension.path for part in ("parameters", name))
-
-
 def _key_of_constraint(cell: "Sweep", constraint: Expression) -> Key:
     texts = [Expression(text).text for text in cell.settings.constraints]
     return "constraints", texts.index(constraint.text)
@@ -66,7 +62,7 @@ def _key_of_constraint(cell: "Sweep", constraint: Expression) -> Key:
 def _check_derived_names(document: Document, cell: "Sweep") -> None:
     space, known = cell.space, (cell.whole or cell).parameter_names
     varying = {d.name for task in cell.tasks for d in task.constants.dimensions} - {"trainable"}
-    uses = [(_key_of(d), list(space.inputs_of(d).values())) for d in space.derived]
+    uses = [(d.key, list(space.inputs_of(d).values())) for d in space.derived]
     for key, names in uses:
         for name in (name for name in names if name not in known):
             raise document.error(key, f"{name} is not under `parameters`. {hint(name, known)}")
@@ -82,7 +78,7 @@ def _check_derived_names(document: Document, cell: "Sweep") -> None:
     except graphlib.CycleError as error:
         first = next(d for d in space.derived if d.name in error.args[1])
         circle = " → ".join(error.args[1])
-        raise document.error(_key_of(first), f"the expressions go in a circle: {circle}.") from None
+        raise document.error(first.key, f"the expressions go in a circle: {circle}.") from None
 
 
 def _check_metric_names(document: Document, cell: "Sweep") -> None:
@@ -137,4 +133,4 @@ def _check_derived_values(document: Document, cell: "Sweep", examples: Sequence[
                 flat, names = cell.space.flatten(params), cell.space.inputs_of(dimension).values()
                 inputs = ", ".join(f"{name}={flat[name]}" for name in names if name in flat)
                 advice = f"That is for {inputs}. Change the expression, or add a constraint."
-                raise document.error(_key_of(dimension), f"{error.problem} {advice}") from None
+                raise document.error(dimension.key, f"{error.problem} {advice}") from None

@@ -107,8 +107,8 @@ def load(
     if any(task.holdout for task in tasks) and not settings.confirm:
         resolved["confirm"] = {"top": 1, "seeds": 5}  # Only confirmation runs a held-out task.
     resolved["wandb"] = read_wandb(document, settings)
-    for spent in ("run_cap", "result", "project", "entity"):
-        resolved.pop(spent, None)
+    for unstored in ("run_cap", "result", "project", "entity"):
+        resolved.pop(unstored, None)
     order = [key for key in Settings.model_fields if resolved.get(key) is not None]
     sweep = Sweep.restore({key: resolved[key] for key in order}, document.name)
     sweep = dataclasses.replace(sweep, trainable=given, specs=specs, plugins=plugins)
@@ -138,7 +138,7 @@ def outline(
     shared_names.apply(document, changes.content, folder)
     if not has_rule and any(name.startswith("early_terminate.") for name in changes.content):
         complete_early_terminate(content)
-    other_formats.forgive_wandb(document)
+    other_formats.drop_wandb_service_keys(document)
     return read_settings(document)
 
 
@@ -250,6 +250,7 @@ def _check_plan(document: Document, settings: Settings, objectives: int) -> None
 
 
 def check_cell(document: Document, cell: Sweep) -> None:
+    """Raise the first mistake that shows only once a learner has its own space and tasks."""
     space, review = cell.space, cell.specs[0].review
     if cell.settings.define_by_run and space.has_rules:
         problem = "an Optuna objective works out its own derived values and forbidden points."
@@ -290,9 +291,8 @@ def _check_budget(document: Document, cell: Sweep) -> None:
 def _check_grid(document: Document, space: Space) -> None:
     for dimension in space.dimensions:
         if dimension.domain.count is None:
-            path = [part for name in dimension.path for part in ("parameters", name)]
             problem = "a grid cannot take a continuous range. List its `values` or give a `step`."
-            raise document.error(tuple(path), problem)
+            raise document.error(dimension.key, problem)
     if space.points_before_rules(MAX_GRID) > MAX_GRID:
         problem = f"a grid may have at most {MAX_GRID:,} points. Use fewer values, or qmc or tpe."
         raise document.error(("parameters",), problem)

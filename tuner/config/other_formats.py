@@ -74,7 +74,7 @@ def _refuse_pasted_ranges(document: Document) -> None:
 
 
 def warn_of_wandb_differences(document: Document) -> None:
-    """Call this before overrides add keys that W&B's files never have."""
+    """Warn if a W&B file means something else here. Overrides must not have added keys yet."""
     content = document.content
     only_theirs = content.keys() <= _WANDB_KEYS and content.get("method") in ("grid", "random")
     if not (only_theirs or content.get("method") == "bayes" or "run_cap" in content):
@@ -93,7 +93,7 @@ def warn_of_wandb_differences(document: Document) -> None:
         )
 
 
-def forgive_wandb(document: Document) -> None:
+def drop_wandb_service_keys(document: Document) -> None:
     """Drop what steers only W&B's own service, and mention where our default differs."""
     content = document.content
     for key in _SERVICE_KEYS:

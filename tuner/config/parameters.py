@@ -27,7 +27,7 @@ Conditions = list[tuple[Key, tuple[str, ...], str, Any]]
 def read_space(
     document: Document, specs: Sequence[Spec], compared: Sequence[str], *, program: bool = False
 ) -> Space:
-    """Also rewrites the entries in `document`, so that they mean the same without `specs`.
+    """Return the space, and rewrite its entries in `document` to mean the same without `specs`.
 
     `compared` holds the labels of the learners, if there are any. `program` says that the values
     go to a command line.

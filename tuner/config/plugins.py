@@ -5,7 +5,7 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainables import SettingError
 from trainables.errors import hint
@@ -14,16 +14,24 @@ from tuner.config.methods import import_path
 from tuner.usercode.loading import find
 
 _GIVEN = "given_from_python"
+
+
+class _Kind(NamedTuple):
+    optuna_method: str
+    """An Optuna object of this kind has this method."""
+    own_method: str
+    """A class for our protocol has this one."""
+    leading_arguments: tuple[str, ...]
+    """What such a class is given before the file's arguments."""
+    description: str
+
+
 _KINDS = {
-    "method": (
-        "sample_independent",
-        "propose",
-        ("state", "width"),
-        "an Optuna sampler, or a Sampler",
+    "method": _Kind(
+        "sample_independent", "propose", ("state", "width"), "an Optuna sampler, or a Sampler"
     ),
-    "early_terminate": ("prune", "decide", ("state",), "an Optuna pruner, or a Scheduler"),
+    "early_terminate": _Kind("prune", "decide", ("state",), "an Optuna pruner, or a Scheduler"),
 }
-"""For each key: the method that marks Optuna's kind, that of ours, and what ours is built from."""
 
 
 def read_plugins(document: Document, folder: Path) -> dict[str, Any]:
@@ -32,7 +40,7 @@ def read_plugins(document: Document, folder: Path) -> dict[str, Any]:
     In `document`, an object gives way to its name, since only that can be stored.
     """
     plugins = {}
-    for key, (optunas, ours, leading, wanted) in _KINDS.items():
+    for key, kind in _KINDS.items():
         entry = document.content.get(key)
         if (path := import_path(entry)) is None:
             continue
@@ -50,15 +58,16 @@ def read_plugins(document: Document, folder: Path) -> dict[str, Any]:
             found, document.content[key] = entry, {"type": path, _GIVEN: True}
         arguments = _built(document, (key,), arguments, folder)
         maker = getattr(found, "func", found)
-        if isinstance(maker, type) and hasattr(maker, ours):
-            _check_call(document, (key,), found, leading, arguments)
+        if isinstance(maker, type) and hasattr(maker, kind.own_method):
+            _check_call(document, (key,), found, kind.leading_arguments, arguments)
             plugins[key] = functools.partial(found, **arguments)
-        elif hasattr(found, optunas) or inspect.isfunction(found):
+        elif hasattr(found, kind.optuna_method) or inspect.isfunction(found):
             plugins[key] = _called(document, (key,), found, arguments) if callable(found) else found
-        if not (
-            isinstance(plugins.get(key), functools.partial) or hasattr(plugins.get(key), optunas)
-        ):
-            raise document.error((key,), f"must be {wanted} class, and {path} is neither.")
+        made = plugins.get(key)
+        if not (isinstance(made, functools.partial) or hasattr(made, kind.optuna_method)):
+            raise document.error(
+                (key,), f"must be {kind.description} class, and {path} is neither."
+            )
     if getattr(plugins.get("method"), "_constraints_func", None):
         problem = "constraints_func steers the sampler alone, so a trial that breaks it can win."
         document.warn(("method",), f"{problem} Call trial.set_constraint in the objective instead.")
@@ -88,9 +97,8 @@ def _built(
 def _called(document: Document, key: Key, maker: Any, arguments: Mapping[str, Any]) -> Any:
     _check_call(document, key, maker, (), arguments)
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Optuna calls half its classes experimental.
+        # Optuna calls half its classes experimental.
+        with warnings.catch_warnings(action="ignore"):
             return maker(**arguments)
     except Exception as error:
         raise document.error(key, f"cannot be made: {type(error).__name__}: {error}") from None

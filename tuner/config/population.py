@@ -65,7 +65,7 @@ def changeable(cell: "Sweep") -> list[Dimension]:
     space = cell.space
     if (named := cell.population.change) is not None:
         return [dimension for dimension in space.searched if dimension.name in named]
-    middle = space.flatten(space.build(lambda dimension: dimension.domain.middle()))
+    middle = space.flatten(space.middle())
     shapes = [d.name for d in space.derived if not isinstance(middle.get(d.name), float)]
     kept = space.sources_of([*shapes, *cell.population.inherit]) | {
         name for d in space.dimensions for name in d.when

@@ -33,6 +33,11 @@ class Dimension:
     """The user's best guess, if there is one. It is wrapped, since null may be a choice."""
 
     @property
+    def key(self) -> tuple[str, ...]:
+        """Where its entry lies in a sweep file."""
+        return tuple(part for name in self.path for part in ("parameters", name))
+
+    @property
     def searched(self) -> bool:
         return self.domain.count != 1 or not self.domain.countable
 
@@ -45,7 +50,7 @@ class Space:
     dimensions: Sequence[Dimension]
     """Each comes after those that its `when` names."""
     constraints: Sequence[Expression] = ()
-    """Those that name parameters alone."""
+    """The constraints that name only parameters, and no metric."""
 
     @cached_property
     def derived(self) -> list[Dimension]:
@@ -61,7 +66,7 @@ class Space:
         return not self.has_rules or self.why_forbidden(params) is None
 
     def why_forbidden(self, params: Mapping[str, Any]) -> str | None:
-        """A rule that needs a parameter which does not apply here does not apply either."""
+        """Name the first rule that `params` break. One that needs an absent parameter holds."""
         flat = self.flatten(params)
         for dimension in self.derived:
             try:

@@ -203,7 +203,7 @@ class Sweep:
         own = {
             name: value for name, value in params.items() if name != "trainable" or not self.learner
         }
-        return _merged(own, self.task_named(task).constants.build(lambda d: d.domain.middle()))
+        return _merged(own, self.task_named(task).constants.middle())
 
     @cached_property
     def _cell_indices(self) -> dict[tuple[str | None, str | None], int]:

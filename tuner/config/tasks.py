@@ -27,7 +27,7 @@ class Task:
 
 
 def read_tasks(document: Document, settings: Settings, specs: Sequence[Spec]) -> list[Task]:
-    """Also rewrites each task's parameters, so that they mean the same without `specs`."""
+    """Return the tasks, and rewrite their parameters to mean the same without `specs`."""
     tasks, labels = [], list(entries_of(settings.trainable))
     for name, given in (settings.tasks or {}).items():
         section = document.section(("tasks", name), document.content["tasks"][name] or {})

@@ -29,7 +29,7 @@ def describe(result: Result, server_flag: str = "") -> str:
     failed = [trial for trial in result.records if trial.state == "failed"]
     if failed:
         first = failed[0]
-        line = f"Trial {first.number}: {str(first.reason).splitlines()[0]}"
+        line = f"Trial {first.number}: {first.reason}".splitlines()[0]
         parts.append(
             f"{len(failed)} failed. {line if result.best else result.failure(first)}\n"
             f"See: tuner logs {where} --trial {first.number}\n"

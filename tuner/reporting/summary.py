@@ -8,7 +8,7 @@ from typing import Any
 
 from tuner.config import Objective, Sweep
 from tuner.records import Trial
-from tuner.reporting import constraints, lessons
+from tuner.reporting import constraints, findings
 from tuner.result import Result
 from tuner.search.confirmation import Estimate
 from tuner.search.ranking import pareto_front
@@ -168,7 +168,7 @@ def verdict(result: Result) -> list[str]:
     if best is None:
         return _why_no_winner(result)
     if sweep.objectives[1:]:
-        return [*_front(result), *constraints.sentences(result), *lessons.about_the_search(result)]
+        return [*_front(result), *constraints.sentences(result), *findings.about_the_search(result)]
     name = sweep.objective.name
     title = "Winner" if result.status == "finished" else "Best so far"
     lines = [f"{title}: trial {best.number}, {searched_params(sweep, best)}".rstrip(", ")]
@@ -181,8 +181,8 @@ def verdict(result: Result) -> list[str]:
     scores = [f"{k} {number(v)}" for k, v in (result.test or {}).items() if "/" not in k]
     if scores:
         lines.append(f"Test data: {', '.join(scores)}.")
-    lines += lessons.about_the_defaults(result) + constraints.sentences(result)
-    return lines + lessons.about_the_search(result)
+    lines += findings.about_the_defaults(result) + constraints.sentences(result)
+    return lines + findings.about_the_search(result)
 
 
 def _why_no_winner(result: Result) -> list[str]:

@@ -38,9 +38,9 @@ class TensorBoard(Observer):
 
     def __init__(self) -> None:
         self._running: dict[int, _Running] = {}
-        self._whole: dict[int, int] = {}
+        self._finished_live: dict[int, int] = {}
         """The trials that were written live to their end, with their number of rows."""
-        self._last_heard = time.monotonic()
+        self._last_report_at = time.monotonic()
         self._live = True
 
     def opened(self, state: SweepState) -> None:
@@ -48,7 +48,7 @@ class TensorBoard(Observer):
         self._earlier = {number: list(trial.history) for number, trial in state.unfinished.items()}
 
     def connected(self, dashboard: str | None, workers: int) -> None:
-        self._last_heard = time.monotonic()
+        self._last_report_at = time.monotonic()
 
     def passes(self, record: Trial | Run, first: int, rows: Sequence[Row]) -> None:
         if self._live and isinstance(record, Trial):
@@ -56,24 +56,24 @@ class TensorBoard(Observer):
             running.rows[first:] = rows
             if first < running.written:  # it has started again
                 running.file = None
-            with self._harmless():
+            with self._ignoring_errors():
                 self._catch_up(record, running)
 
     def ended(self, record: Trial | Run) -> None:
         if self._live and isinstance(record, Trial):
             running = self._follow(record)
             del self._running[record.number]
-            with self._harmless():
+            with self._ignoring_errors():
                 if file := self._catch_up(record, running):
                     _append(file, event_files.ending(record, self._state.sweep.objectives))
-                    self._whole[record.number] = running.written
-            self._live &= len(self._whole) < MAX_TRIALS
+                    self._finished_live[record.number] = running.written
+            self._live &= len(self._finished_live) < MAX_TRIALS
 
     def closed(self, state: SweepState | None) -> None:
         if state is None:
             return
         self._state = state
-        with self._harmless():
+        with self._ignoring_errors():
             trials = _best_first(state)
             if len(trials) > MAX_TRIALS:
                 del trials[TOP_TRIALS:]
@@ -84,7 +84,7 @@ class TensorBoard(Observer):
             for rank, trial in enumerate(trials):
                 if numbers > _MAX_NUMBERS and rank >= _FEWEST_TRIALS:
                     break
-                if self._whole.get(trial.number) != len(trial.history):
+                if self._finished_live.get(trial.number) != len(trial.history):
                     stride = math.ceil(len(trial.history) / _MAX_ROWS) or 1
                     rows = trial.history[::-stride][::-1]
                     numbers += sum(map(len, rows))
@@ -93,7 +93,7 @@ class TensorBoard(Observer):
 
     def _follow(self, record: Trial) -> _Running:
         # Nobody says when a trial starts, but a slow one is preceded by silence.
-        since, self._last_heard = self._last_heard, time.monotonic()
+        since, self._last_report_at = self._last_report_at, time.monotonic()
         if record.number not in self._running:
             self._running[record.number] = _Running(since, self._earlier.pop(record.number, []))
         return self._running[record.number]
@@ -124,7 +124,7 @@ class TensorBoard(Observer):
         return self._state.folder.tensorboard / f"trial-{trial.number:04d}"
 
     @contextlib.contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _ignoring_errors(self) -> Iterator[None]:
         """No sweep should end for want of a copy of its curves."""
         try:
             yield

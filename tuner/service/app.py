@@ -9,7 +9,6 @@ from fastapi import FastAPI, Request
 from tuner.service.routes import queue_routes
 from tuner.service.scheduler import Scheduler
 from tuner.service.served_sweeps import ServedSweeps
-from tuner.service.submissions import NoSuchSweep
 from tuner.service.uploads import TooLarge
 from tuner.version import __version__
 from tuner.web import app as web
@@ -27,7 +26,6 @@ def create_app(
 
     sweeps = ServedSweeps(scheduler)
     app = web.create_app(sweeps, token, max_upload_bytes=max_bytes, server=shown)
-    app.add_exception_handler(NoSuchSweep, web.answering(404))
     app.add_exception_handler(TooLarge, web.answering(413))
     app.include_router(queue_routes(scheduler, sweeps, max_bytes), **web.DOCUMENTED)
 

@@ -53,7 +53,7 @@ class Client:
         return list(map(SweepStatus.model_validate, self._call("GET", "/api/sweeps").json()))
 
     def name(self, given: str | None) -> str:
-        """The sweep that a command means: `given`, or else the latest."""
+        """Return the name of the sweep that a command means: `given`, or else the latest."""
         for name in [given] if given else (sweep.name for sweep in self.sweeps()):
             return name.rstrip("/").removeprefix("sweeps/")
         raise InputError(f"The server at {self.url} has no sweep yet.")

@@ -11,11 +11,12 @@ from trainables.errors import hint
 from tuner import steering, store
 from tuner.engines.ray.jobs import RayJobs
 from tuner.errors import InputError, TunerError
-from tuner.service.submissions import Home, NoSuchSweep, Submission
+from tuner.service.submissions import Home, Submission
 from tuner.study.commands import Change, Command, Receipt
+from tuner.web.sweeps import NotFound
 
 _TICK_SECONDS = 0.3
-_TRIES = 3
+_MAX_DEATHS = 3
 _STOP_SECONDS = 60
 # After a restart, the nodes that a sweep needs may not be back yet.
 _SETTLING_SECONDS = 60
@@ -24,8 +25,8 @@ _log = logging.getLogger("tuner")
 
 
 class Scheduler:
-    def __init__(self, home: Home, at_once: int, most_workers: int | None) -> None:
-        self.home, self.at_once, self.most_workers = home, at_once, most_workers
+    def __init__(self, home: Home, at_once: int, max_workers: int | None) -> None:
+        self.home, self.at_once, self.max_workers = home, at_once, max_workers
         self.jobs = RayJobs()
         self._known = {submission.name: submission for submission in home.submissions()}
         self._recovered = {n: one.job for n, one in self._known.items() if one.active and one.job}
@@ -41,7 +42,7 @@ class Scheduler:
         self._closed = threading.Event()
 
     def everything(self) -> list[Submission]:
-        """The latest first, with sweep folders that came by other means."""
+        """Return all sweeps, the latest first, with folders that were never submitted."""
         found = {f.path.name: f.log for f in store.all_folders(self.home.path) if f.log.exists()}
         others = {n: Submission(n, queued_at=log.stat().st_mtime) for n, log in found.items()}
         known = {n: one for n, one in self._known.copy().items() if (self.home.path / n).is_dir()}
@@ -53,7 +54,7 @@ class Scheduler:
         by_name = {one.name: one for one in self.everything()}
         if name not in by_name:
             advice = hint(name, by_name) if by_name else ""
-            raise NoSuchSweep(f"The server has no sweep called {name}. {advice}".strip())
+            raise NotFound(f"The server has no sweep called {name}. {advice}".strip())
         return by_name[name]
 
     def has_job(self, name: str) -> bool:
@@ -66,7 +67,7 @@ class Scheduler:
                 if workers or trials:
                     raise TunerError(f"{name} is running or queued. Stop it first.")
                 return
-            caps = filter(None, (workers or submission.workers, self.most_workers))
+            caps = filter(None, (workers or submission.workers, self.max_workers))
             submission.workers, submission.trials = min(caps, default=None), trials
             submission.queued_at, submission.job, submission.error = time.time(), None, None
             submission.active = True
@@ -75,14 +76,14 @@ class Scheduler:
             del self._deaths[name]
 
     def stop(self, submission: Submission) -> None:
-        """Returns once it has stopped."""
+        """Stop the sweep or take it out of the queue, and wait until that is done."""
         with self._changed:
             if submission.name in self._running:
                 self._stopping.add(submission.name)
                 if not self._changed.wait_for(lambda: not submission.active, _STOP_SECONDS):
                     raise TunerError(f"{submission.name} was asked to stop, and still runs.")
             elif submission.active:
-                self._rest(submission)
+                self._deactivate(submission)
         store.request_stop(self.home.folder(submission.name))  # if it was started by other means
 
     def steer(self, name: str, command: Command) -> Receipt:
@@ -90,8 +91,8 @@ class Scheduler:
         if not folder.holds_sweep():
             raise TunerError(f"{name} has not started yet, so it cannot be steered.")
         change = command if isinstance(command, Change) else Change()
-        if self.most_workers and (change.workers or 0) > self.most_workers:
-            raise InputError(f"This server gives a sweep at most {self.most_workers} workers.")
+        if self.max_workers and (change.workers or 0) > self.max_workers:
+            raise InputError(f"This server gives a sweep at most {self.max_workers} workers.")
         receipt = steering.send(folder, command)
         if change.workers or change.trials or change.budget:
             with self._changed:  # Its next job must not undo the change.
@@ -101,7 +102,7 @@ class Scheduler:
         return receipt.model_copy(update={"needs_resume": False}) if submission.active else receipt
 
     def run(self) -> None:
-        """Until `close`."""
+        """Start and watch jobs until `close` is called."""
         while not self._closed.wait(_TICK_SECONDS):
             try:
                 with self._changed:
@@ -112,14 +113,14 @@ class Scheduler:
                 self._closed.wait(5)
 
     def close(self) -> list[store.Folder]:
-        """Returns the sweeps that are running. They stay active, for the next server."""
+        """Start no more jobs, and return the running sweeps. The next server resumes them."""
         self._closed.set()
         with self._changed:
             return list(map(self.home.folder, self._running))
 
     def _tick(self) -> None:
         for name in sorted(self._running):
-            self._look_at(self._known[name])
+            self._check_job(self._known[name])
         waiting = [s for s in self._known.values() if s.active and s.name not in self._running]
         # A sweep that could not have one CPU would only hold a driver's memory.
         cpus = sum(node.get("CPU", 0) for node in self.jobs.nodes()) if waiting else 0
@@ -142,7 +143,7 @@ class Scheduler:
         self.started_jobs.add(submission.job)
         _log.info("%s: started as the Ray job %s", submission.name, submission.job)
 
-    def _look_at(self, submission: Submission) -> None:
+    def _check_job(self, submission: Submission) -> None:
         name, job = submission.name, submission.job or ""
         folder, state = self.home.folder(name), self.jobs.state(job)
         held, stopping = store.is_held(folder), name in self._stopping
@@ -160,15 +161,17 @@ class Scheduler:
         inherited = self._recovered.get(name) == job
         self._deaths[name] += error is None and not inherited
         if stopping or state == "stopped":
-            self._rest(submission)
-        elif self._deaths[name] >= _TRIES:
-            self._rest(submission, f"Its driver died {_TRIES} times. See the Ray job {job}.")
+            self._deactivate(submission)
+        elif self._deaths[name] >= _MAX_DEATHS:
+            self._deactivate(
+                submission, f"Its driver died {_MAX_DEATHS} times. See the Ray job {job}."
+            )
         elif error is None or inherited or (error and unsettled):
             self._running.discard(name)
         else:
-            self._rest(submission, error or None)
+            self._deactivate(submission, error or None)
 
-    def _rest(self, submission: Submission, error: str | None = None) -> None:
+    def _deactivate(self, submission: Submission, error: str | None = None) -> None:
         submission.error, submission.active = error, False
         self._running.discard(submission.name)
         self._stopping.discard(submission.name)

@@ -22,10 +22,6 @@ from tuner.store.folder import replace_file
 PRIVATE = ".server"
 
 
-class NoSuchSweep(InputError):
-    pass
-
-
 @dataclass
 class Submission:
     name: str
@@ -42,7 +38,7 @@ class Submission:
 
 
 class Home:
-    """Ordinary sweep folders, and beside them each one's submission and files."""
+    """The server's directory: ordinary sweep folders, and each one's submission and upload."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -71,7 +67,7 @@ class Home:
         replace_file(self.private / "running.json", json.dumps(sorted(running)).encode())
 
     def sharers(self, name: str, wants_gpus: bool) -> tuple[int, int]:
-        """For the job of `name`: how many sweeps are running, and how many of them on GPUs."""
+        """Note whether `name` wants GPUs. Return how many sweeps run, and how many on GPUs."""
         running = {name, *json.loads((self.private / "running.json").read_text())}
         if wants_gpus:
             (self._place(name) / "on-gpus").touch()

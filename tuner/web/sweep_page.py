@@ -1,14 +1,12 @@
 """What a sweep's page is sent as the sweep goes on. Its parts are those of the saved report."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from tuner.config.domains import Domain, Interval
 from tuner.records import Trial, run_id
-from tuner.reporting.charts.scales import wants_log
+from tuner.reporting.charts.scales import is_on_log_scale, thinned, wants_log
 from tuner.reporting.charts.view import View
 from tuner.reporting.charts.words import label
 from tuner.reporting.page import document
@@ -59,9 +57,8 @@ def curves(feed: Feed, numbers: Iterable[int]) -> dict[int, list[list[float]]]:
     """Return the steps and values of each trial's first objective, thinned."""
     found = {}
     for trial in filter(None, map(feed.state.by_number.get, numbers)):
-        stride = math.ceil(len(trial.curve.steps) / _CURVE_POINTS) or 1
         sides = trial.curve.steps, trial.curve.values
-        found[trial.number] = [[*side[:-1:stride], *side[-1:]] for side in sides]
+        found[trial.number] = [thinned(side, _CURVE_POINTS) for side in sides]
     return found
 
 
@@ -105,13 +102,9 @@ def _summary(feed: Feed, name: str) -> tuple[TrialTable, dict[str, Any], dict[st
         "metric": objective.name,
         "axis": objective.step or "pass",
         "log": wants_log(objective, scores),
-        "logColumns": [label(d.name) for d in result.sweep.space.searched if _is_log(d.domain)],
+        "logColumns": [label(d.name) for d in result.sweep.space.searched if is_on_log_scale(d)],
     }
     return table, outline, parts, len(feed.state.commands)
-
-
-def _is_log(domain: Domain) -> bool:
-    return isinstance(domain, Interval) and domain.range.log
 
 
 def _download(cell: Result) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from tuner.config import Objective
 from tuner.records import Row, Run, Trial, scalars
 from tuner.reporting import summary
 from tuner.reporting.charts import model
-from tuner.reporting.charts.scales import wants_log
+from tuner.reporting.charts.scales import thinned, wants_log
 from tuner.reporting.charts.words import is_number, label
 from tuner.result import Result
 from tuner.web.feed import Feed
@@ -140,7 +139,7 @@ def _charts(
         lines: list[model.Line | model.Dots] = []
         for colour, (title, rows) in zip(itertools.cycle(model.SERIES), histories.items()):
             points = [(r[axis], r[name]) for r in rows if is_number(r.get(name)) and axis in r]
-            points = points[: -1 : math.ceil(len(points) / _POINTS) or 1] + points[-1:]
+            points = thinned(points, _POINTS)
             x, y = [at for at, _ in points], [value for _, value in points]
             if points[1:]:
                 lines.append(model.Line(label(title), x, y, colour, 1.8))

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 from tuner.config import Objective
 from tuner.records import Run
 from tuner.reporting.charts import model
-from tuner.reporting.charts.scales import padded, wants_log
+from tuner.reporting.charts.scales import padded, thinned, wants_log
 from tuner.reporting.charts.words import is_number, label
 from tuner.reporting.comparison.entries import Entry
 from tuner.reporting.comparison.model import Comparison
@@ -97,8 +96,7 @@ def _curve(run: Run, objective: Objective) -> dict[float, float]:
 
 def _aligned(curves: Sequence[dict[float, float]]) -> tuple[list[float], list[list[float]]]:
     """Return some steps, and all curves' values at each. A curve that has ended keeps its last."""
-    steps = sorted({step for curve in curves for step in curve})
-    steps = steps[: -1 : math.ceil(len(steps) / _POINTS) or 1] + steps[-1:]
+    steps = thinned(sorted({step for curve in curves for step in curve}), _POINTS)
     columns = defaultdict(list)
     for curve in filter(None, curves):
         for step, value in zip(steps, np.interp(steps, [*curve], [*curve.values()]), strict=True):

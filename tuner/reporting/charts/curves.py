@@ -1,14 +1,13 @@
 """Learning curves: the best trials over a backdrop of the others, with bands from fresh seeds."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 from tuner.config import Objective
 from tuner.records import Record, Trial
 from tuner.reporting.charts import model
-from tuner.reporting.charts.scales import padded, sample, wants_log
+from tuner.reporting.charts.scales import padded, sample, thinned, wants_log
 from tuner.reporting.charts.view import View
 from tuner.reporting.charts.words import is_number, label
 
@@ -87,12 +86,7 @@ def _unless_complete(trial: Trial) -> str:
 def _curve(trial: Record, objective: Objective, most: int | None = None) -> Curve:
     name, axis = objective.name, objective.step or "pass"
     points = [(row[axis], row[name]) for row in trial.history if is_number(row.get(name))]
-    return _thinned(points, most) if most else points
-
-
-def _thinned(points: Curve, most: int) -> Curve:
-    stride = math.ceil(len(points) / most) or 1
-    return points[:-1:stride] + points[-1:]
+    return thinned(points, most) if most else points
 
 
 def _joined(curves: Sequence[Curve]) -> tuple[list[float | None], list[float | None]]:
@@ -110,7 +104,7 @@ def _band(view: View, trial: Trial, objective: Objective, colour: str) -> model.
     for run in complete:
         for at, value in _curve(run, objective):
             values[at].append(value)
-    lows = _thinned(sorted((at, min(v)) for at, v in values.items() if v[1:]), _POINTS)
+    lows = thinned(sorted((at, min(v)) for at, v in values.items() if v[1:]), _POINTS)
     if not lows:
         return None
     passes = [at for at, _ in lows]

@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tuner.config.domains import Choices, Interval
+from tuner.config.domains import Choices
 from tuner.config.space import Dimension
 from tuner.records import Trial
 from tuner.reporting.charts.model import Chart
+from tuner.reporting.charts.scales import is_on_log_scale
 from tuner.reporting.charts.sensitivity import Table, tabulate
 from tuner.reporting.charts.view import View, sampled_note
 from tuner.reporting.charts.words import label, number
@@ -77,9 +78,8 @@ def _axes(view: View, searched: Sequence[Dimension], trials: Sequence[Trial]) ->
     """Step sizes first, then whatever is on a log scale, then other ranges."""
 
     def rank(dimension: Dimension) -> tuple[bool, ...]:
-        log = isinstance(dimension.domain, Interval) and dimension.domain.range.log
         listed = isinstance(dimension.domain, Choices)
-        return not _STEP_SIZE.search(dimension.name), not log, listed
+        return not _STEP_SIZE.search(dimension.name), not is_on_log_scale(dimension), listed
 
     # The best trial has to be on the map, so only its parameters will do.
     own = [dimension for dimension in searched if view.having([dimension], trials[:1])]

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from tuner.config import Objective
 from tuner.config.document import canonical
@@ -13,6 +13,8 @@ from tuner.records import Trial
 from tuner.reporting.charts.model import Axis, Key, Tick
 from tuner.reporting.charts.words import is_number, label, number, power_of_ten
 from tuner.reporting.summary import digits_to_tell
+
+Item = TypeVar("Item")
 
 _MARGIN = 0.05
 _MAX_TICKS = 12
@@ -143,6 +145,15 @@ def sample(trials: Sequence[Trial], most: int) -> list[Trial]:
     if len(trials) <= most:
         return list(trials)
     return [trials[i] for i in sorted(random.Random(0).sample(range(len(trials)), most))]
+
+
+def thinned(points: Sequence[Item], most: int) -> list[Item]:
+    """Return about `most` of a curve's points, evenly spaced, and always its last."""
+    return [*points[: -1 : math.ceil(len(points) / most) or 1], *points[-1:]]
+
+
+def is_on_log_scale(dimension: Dimension) -> bool:
+    return isinstance(dimension.domain, Interval) and dimension.domain.range.log
 
 
 def _sparse(ticks: Sequence[Tick], most: int = _MAX_TICKS) -> list[Tick]:

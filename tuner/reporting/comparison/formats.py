@@ -116,7 +116,9 @@ def _by_task(comparison: Comparison) -> Grid:
         logs = {entry.log for entry in entries}
         kind = "Mean" if logs == {False} else "Geometric mean"
         kind += " (arithmetic on a task with a value of zero or less)" * (len(logs) > 1)
-        notes.append(f"{kind} of its winner on {summary.span(seeds)} fresh seeds, with a 95% interval.")
+        notes.append(
+            f"{kind} of its winner on {summary.span(seeds)} fresh seeds, with a 95% interval."
+        )
     if any(e.confirmed and e.estimate and e.estimate.low is None for e in entries):
         notes.append("A value without an interval was the same on every seed.")
     signs = {one.sign for row in rows for one in row}
