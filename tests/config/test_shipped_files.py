@@ -52,6 +52,8 @@ def test_data_takes_the_place_of_the_tasks(command):
     (task,) = sweep.tasks
     assert (task.data["generator"], task.data["transitions"]) == ("random_mdp", 70)
     assert "takes the place of the tasks" in sweep.warnings[0]
+    (task,) = config.load("compare", {"data.generator": "CartPole"}).tasks
+    assert task.data["generator"] == "CartPole"
     Path("mine.npz").touch()
     (task,) = config.load("compare", {"data": "mine.npz"}).tasks
     assert Path(task.data["path"]).samefile("mine.npz")

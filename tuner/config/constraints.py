@@ -62,7 +62,9 @@ def _key_of_constraint(cell: "Sweep", constraint: Expression) -> Key:
 def _check_derived_names(document: Document, cell: "Sweep") -> None:
     space, known = cell.space, (cell.whole or cell).parameter_names
     varying = {d.name for task in cell.tasks for d in task.constants.dimensions} - {"trainable"}
-    uses = [(d.key, list(space.inputs_of(d).values())) for d in space.derived]
+    uses: list[tuple[Key, list[str]]] = [
+        (d.key, list(space.inputs_of(d).values())) for d in space.derived
+    ]
     for key, names in uses:
         for name in (name for name in names if name not in known):
             raise document.error(key, f"{name} is not under `parameters`. {hint(name, known)}")

@@ -23,10 +23,11 @@ def is_shipped(folder: Path) -> bool:
 
 
 def replace_tasks(document: Document, changed_keys: Collection[str]) -> None:
-    """A change to `data` applies to the first task's data, which takes the place of all tasks."""
+    """A change to `data` takes the place of all tasks. It starts from the first's generator."""
     content = document.content
     if "data" in changed_keys and "tasks" in content and "tasks" not in changed_keys:
-        content["data"] = next(iter(content.pop("tasks").values()))["data"]
+        first, *_ = content.pop("tasks").values()
+        content["data"] = {"generator": first["data"]["generator"]}
         document.warnings.append(f"--set data takes the place of the tasks in {document.name}.")
 
 
