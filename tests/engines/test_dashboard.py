@@ -83,6 +83,12 @@ def tasks(address, token):
     return {name: one["state_counts"] for name, one in summary.items()}
 
 
+def reserved(address, token):
+    """The resources that the workers' placement groups hold."""
+    answer = json.loads(get(f"{address}/api/v0/placement_groups?detail=1", token))["data"]["result"]
+    return [bundle["unit_resources"] for group in answer["result"] for bundle in group["bundles"]]
+
+
 def log_in(browser, address, token):
     page = browser.new_page(viewport={"width": 1500, "height": 950})
     page.set_default_timeout(PATIENCE * 1000)
@@ -108,13 +114,14 @@ def test_a_user_finds_the_sweep_its_workers_their_logs_and_its_gauges(tmp_path, 
             assert time.monotonic() < deadline
             time.sleep(2)
         assert not any(name.startswith("Mailbox") for name in tasks(address, token))
+        assert reserved(address, token) == [{"CPU": 1}]
 
         page = log_in(browser, address, token)
         page.get_by_role("link", name="Jobs", exact=True).click()
         page.get_by_role("row").filter(has_text="RUNNING").get_by_text("lantern").wait_for()
         page.get_by_role("link", name="Actors", exact=True).click()
         worker = page.get_by_role("row").filter(has_text="sweep lantern")
-        for fact in ("climb", "ALIVE", '{ "CPU": 1 }'):
+        for fact in ("climb", "ALIVE"):
             worker.get_by_text(fact, exact=True).wait_for()
         worker.get_by_role("link").first.click()
         page.get_by_text("ValueError: no rope").first.wait_for()

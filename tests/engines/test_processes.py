@@ -25,6 +25,12 @@ WALKS = source(
 )
 
 
+def heed_signals():
+    """Tests that run in the background or under `nohup` would pass on that these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Running:
     def __init__(self, folder, *arguments):
         self.folder = folder
@@ -34,6 +40,7 @@ class Running:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            preexec_fn=heed_signals,
         )
         self.family = set()
 

@@ -124,6 +124,8 @@ def test_charts_and_table_choose_together_and_pages_fit_a_phone(tmp_path):
     folders.make(tmp_path / "<img src=x>", 20, **folders.HOSTILE)
     with ui(tmp_path) as link, opened(link) as page:
         page.get_by_role("link", name=long_name).click()
+        # The table arrives first, and pushes the charts down.
+        expect(page.locator("#range")).to_contain_text(f"of {len(result.records)}")
         page.locator("[data-charts]").first.scroll_into_view_if_needed()
         page.wait_for_selector("#pictures .point")
         page.select_option("#drag", "select")

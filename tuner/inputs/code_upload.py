@@ -1,6 +1,8 @@
 """Takes the user's code to workers on other machines, in Ray's runtime environment."""
 
 import dataclasses
+import secrets
+import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +46,10 @@ class CodeUpload:
         except InputError as error:
             note(f"{error} Until then, every machine needs them at the same path.")
             return None
+        # Ray names an upload by its bytes, and trusts its record of an earlier job's copy. But a
+        # node that joins later, and shares the temporary folder, deletes that copy.
+        with zipfile.ZipFile(archive, "a") as written:
+            written.comment = secrets.token_hex(8).encode()
         scripts = [file for file in bundle.files if file.suffix in SCRIPTS] or bundle.files
         stamps = {file: _stamp(file) for file in scripts}
         return cls(dataclasses.replace(bundle, files=()), stamps)

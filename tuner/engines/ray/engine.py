@@ -99,7 +99,8 @@ class RayEngine:
         try:
             return ray.get(call)
         except RayError as error:
-            cause = str(error).strip().partition("\n")[0]
+            first, *rest = str(error).strip().splitlines()
+            cause = " ".join([first, *rest[-1:]])
             raise TunerError(f"The sweep has lost its Ray ({cause}). Resume it.") from None
 
     def _shut_down(self) -> None:
