@@ -10,7 +10,7 @@ def saved_params(state: State, own: Params) -> Params:
     return saved
 
 
-def misfit(part: str) -> Failed:
+def size_mismatch(part: str) -> Failed:
     """The error for a saved `part` whose size is not the one that the parameters ask for."""
     return Failed(
         f"The saved state does not fit these parameters: its part {part!r} has another size. "

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from trainables.costly_features.datasets import Dataset, Labels
 
 # An SVM's time grows with the square of its rows.
-_MOST_ROWS = 5000
+_MAX_ROWS = 5000
 
 
 def hpc_answers(data: Dataset) -> list[Labels]:
@@ -39,8 +39,8 @@ def best_svm(data: Dataset, columns: Sequence[int], gammas: Sequence[float] = (1
     rows = _fitted_rows(data)
     train = np.nan_to_num(data.train.features[rows][:, columns]), data.train.labels[rows]
     validation = (
-        np.nan_to_num(data.validation.features[:_MOST_ROWS, columns]),
-        data.validation.labels[:_MOST_ROWS],
+        np.nan_to_num(data.validation.features[:_MAX_ROWS, columns]),
+        data.validation.labels[:_MAX_ROWS],
     )
     fitted = (
         SVC(C=c, gamma=gamma / len(columns)).fit(*train) for c in (1, 10, 100) for gamma in gammas
@@ -49,4 +49,4 @@ def best_svm(data: Dataset, columns: Sequence[int], gammas: Sequence[float] = (1
 
 
 def _fitted_rows(data: Dataset) -> Labels:
-    return np.random.default_rng(0).permutation(len(data.train.labels))[:_MOST_ROWS]
+    return np.random.default_rng(0).permutation(len(data.train.labels))[:_MAX_ROWS]

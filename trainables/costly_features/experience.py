@@ -116,7 +116,7 @@ class Players(_Episodes):
     ) -> None:
         """One ε-greedy action in every episode of `members`. Without a network, it is random."""
         environment, device, index = self.environment, self.rows.device, index_of(members)
-        own = Generators(generators[at] for at in members)
+        own = generators.select(members)
         drawn = own.draw(torch.randint, environment.rows, (self.count,)).to(device)
         explore, place = own.draw(torch.rand, 2, self.count).to(device).unbind(1)
         lengths, bought = self.lengths[index], self.bought[index]

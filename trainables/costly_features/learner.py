@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainables import deep
+from trainables import seeding
 from trainables.costly_features.classifiers import hpc_answers
 from trainables.costly_features.datasets import Dataset
 from trainables.costly_features.environment import Environment
@@ -22,6 +22,7 @@ from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
 from trainables.stacked.layers import Linear
 
 _PRETRAINING_CHECK = 100
+"""Steps between checks of the pretraining loss. A member stops when its loss no longer falls."""
 _PRETRAINING_SETTINGS = ("lambda", "pretrain_lr", "max_norm")
 """All that pretraining reads of the parameters in which members may differ."""
 
@@ -59,6 +60,7 @@ class CostlyFeatures(StackedCohort):
         self.online, self.target, self.kept = (
             self.stack(lambda: DuelingNetwork(*sizes)) for _ in range(3)
         )
+        """`kept` is the online network as it was when it validated best."""
         self.optimizer = Adam(self.online)
         self.players = Players(count, shared("environments"), self.training)
         self.pool = Pool(count, shared("pool_episodes"), self.training)
@@ -71,11 +73,11 @@ class CostlyFeatures(StackedCohort):
 
     def step(self) -> list[Metrics]:
         schedules, updates = self._schedules, self.params.shared("updates_per_pass")
-        # Generators for each pass leave none to save.
-        generators = Generators(deep.generator(self.seed, f"pass {s.passes}") for s in schedules)
+        # Each pass has new generators, so a checkpoint need not hold any.
+        generators = Generators(seeding.generator(self.seed, f"pass {s.passes}") for s in schedules)
         if self.params.shared("pretrain"):
             new = [at for at in self._everyone if not schedules[at].passes]
-            self._pretrain_once_for_each_kind(new, generators)
+            self._pretrain_distinct(new, generators)
         while filling := self.pool.not_full():
             self.players.step(self.pool, generators, filling)
 
@@ -93,7 +95,7 @@ class CostlyFeatures(StackedCohort):
         loss = torch.stack(losses, 1).mean(1)
         self.divergence.check("the loss or the weights", loss, self.online.weights)
         diagnostics = {"loss": loss, "epsilon": [own[-1][0] for own in randomness]}
-        return self.report([self._judge(at) for at in self._everyone], diagnostics)
+        return self.report([self._validate(at) for at in self._everyone], diagnostics)
 
     def _update(self, rates: Tensor, eta: Tensor, generators: Generators) -> Tensor:
         params, environment = self.params, self.training
@@ -118,7 +120,7 @@ class CostlyFeatures(StackedCohort):
             self.target.weights.lerp_(self.online.weights, params["rho"][:, None])
         return losses.detach()
 
-    def _judge(self, at: int) -> Metrics:
+    def _validate(self, at: int) -> Metrics:
         """Score a member's network, and let its schedule keep it, lower the rate or stop."""
         params, schedule = self.members[at], self._schedules[at]
         scores = self._evaluate(self.validation, self.online, at)
@@ -143,8 +145,8 @@ class CostlyFeatures(StackedCohort):
 
         return environment.evaluate(network, self.members[at]["lambda"])
 
-    def _pretrain_once_for_each_kind(self, members: list[int], generators: Generators) -> None:
-        """Members with the same weights and pretraining settings would reach the same result."""
+    def _pretrain_distinct(self, members: list[int], generators: Generators) -> None:
+        """Pretrain one of each set of members with equal weights and settings, and copy it."""
         weights, kinds = self.online.weights.detach(), dict[tuple[Any, ...], list[int]]()
         for at in members:
             settings = (self.members[at][name] for name in _PRETRAINING_SETTINGS)
@@ -163,7 +165,7 @@ class CostlyFeatures(StackedCohort):
         size = params.shared("pretrain_rows")
 
         def batch(members: list[int], shares: int) -> tuple[Tensor, Tensor]:
-            draw = Generators(generators[at] for at in members).draw
+            draw = generators.select(members).draw
             rows = draw(torch.randint, environment.rows, (size,)).to(self.device)
             shown = draw(torch.rand, size, environment.features) < draw(torch.rand, shares, 1) ** 3
             bought = shown.to(self.device) * environment.available[rows]
@@ -208,7 +210,7 @@ class CostlyFeatures(StackedCohort):
             self._schedules[at] = Schedule.restore(state["schedule"], params)
             if self.kept_scores[at] and saved_params(state, params)["lambda"] != params["lambda"]:
                 self.kept_scores[at] = self._evaluate(self.validation, self.kept, at)
-                self._schedules[at].judge_afresh(self.kept_scores[at]["return"])
+                self._schedules[at].forget_returns(self.kept_scores[at]["return"])
 
     def weights(self, position: int) -> State:
         about = ("mean", "std", "costs", "feature_names", "class_names")

@@ -32,7 +32,7 @@ class Schedule:
                 schedule._drop(params)
         return schedule
 
-    def judge_afresh(self, kept_return: float) -> None:
+    def forget_returns(self, kept_return: float) -> None:
         """Forget the returns seen so far, which a new λ makes incomparable."""
         self.best_validation, self.previous_training = kept_return, -math.inf
         self.misses, self.window = 0, []

@@ -16,7 +16,8 @@ from trainables.errors import DataError, hint
 from trainables.learner import Params
 from trainables.tables import Table, read_table
 
-_FEWEST_ROWS = 5  # of a class, to give it three for training and one each for the other splits
+_MIN_CLASS_ROWS = 5
+"""This gives a class three rows for training, and one for each of the other splits."""
 
 
 def prepare(options: Params) -> Dataset:
@@ -49,10 +50,10 @@ def _from_table(table: Table, options: Params) -> Dataset:
     except DataError as error:
         raise DataError(f"{error} List columns that are not features under data.ignore.") from None
     for name, count in Counter(labels).items():
-        if count < _FEWEST_ROWS:
+        if count < _MIN_CLASS_ROWS:
             raise DataError(
                 f"{table.where(labels.index(name))}: the class {name!r} has {count} of the "
-                f"{_FEWEST_ROWS} rows that it needs to be in every split."
+                f"{_MIN_CLASS_ROWS} rows that it needs to be in every split."
             )
     for column in np.flatnonzero(np.isnan(features).all(0)):
         logging.getLogger("trainables").warning(f"{table.path}: {names[column]} has no values.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trainables import deep
+from trainables import seeding
 from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS
 from trainables.differential_evolution.policy import Controller
 from trainables.differential_evolution.populations import Populations, log_cost
@@ -44,7 +44,8 @@ class ControlledEvolution(StackedCohort):
         generators = self.generators("ppo")
         self.agent = Agent(policy, self.params, generators, self.divergence, networks=_NETWORKS)
         self.kept: PerMember[State | None] = PerMember([None] * len(members))
-        self._rngs = PerMember(self._rng("train") for _ in members)
+        """The scores and the policy of each member's best pass."""
+        self._rngs = PerMember(seeding.numpy_generator(seed, "train") for _ in members)
 
     def start(self) -> list[Metrics]:
         return self.report([own.scores for own in self._validate()])
@@ -65,7 +66,7 @@ class ControlledEvolution(StackedCohort):
             while runs.live.any():
                 rollout = self.agent.collect(own, shared("n_step"))
                 self.agent.update(rollout)
-                if self.divergence.is_total:
+                if self.divergence.all_diverged:
                     return self.report()
                 chosen += _operator_counts(rollout)
             ends.append([own.split(runs.returns), own.split(runs.best)])
@@ -128,11 +129,8 @@ class ControlledEvolution(StackedCohort):
             self.data,
             split,
             params,
-            [self._rng(split) for _ in members],
+            [seeding.numpy_generator(self.seed, split) for _ in members],
         )
-
-    def _rng(self, stream: str) -> np.random.Generator:
-        return np.random.default_rng(deep.generator(self.seed, stream).initial_seed())
 
     def weights(self, position: int) -> State:
         kept = self.kept[position]

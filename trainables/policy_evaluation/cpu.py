@@ -98,5 +98,5 @@ def _padded(count: int) -> int:
 
 
 def _offsets(vectors: Floats) -> tuple[int, ...]:
-    """The shape of a team. A cohort of one is compiled apart, so as not to do its work twice."""
+    """The members that a kernel steps together, as offsets: a pair, or one in a cohort of one."""
     return (0, 1)[: len(vectors)]

@@ -14,6 +14,8 @@ from trainables.stacked import Part, Stack
 
 
 class Diagnostics(Part):
+    """Collects what `Agent` sees in a pass, until `take` averages it for each member."""
+
     def __init__(self, policy: Stack[Any], networks: Sequence[str]) -> None:
         self._policy = policy
         self._networks = {name or "policy": policy.columns_of(name) for name in networks or [""]}

@@ -12,13 +12,13 @@ class Outcome(NamedTuple):
     rewards: NDArray[Any]
     ended: NDArray[np.bool_]
     cut_short: tuple[NDArray[np.bool_], NDArray[Any]] | None = None
-    """Those that a time limit ended, whose values still count, and all observations until then."""
+    """Which episodes a time limit ended, and the observations before any restart. None if none."""
 
 
 class Environments(Protocol):
     @property
     def live(self) -> NDArray[np.bool_]:
-        """Those that the next step counts for. One that has ended may wait for the rest."""
+        """Which environments are running. One that has ended may stay idle until all have."""
 
     def observe(self) -> NDArray[Any]: ...
 

@@ -11,7 +11,7 @@ from gymnasium.wrappers import FlattenObservation
 from numpy.typing import NDArray
 
 from trainables.errors import DataError
-from trainables.forks import misfit
+from trainables.forks import size_mismatch
 from trainables.learner import State
 from trainables.ppo.environments import Outcome
 from trainables.ppo.simulators import BATCHED, GymSimulators, Simulators
@@ -144,7 +144,7 @@ class GymEnvironments(Part):
 
     def load(self, states: Sequence[State]) -> None:
         if any(len(state["seeds"]) != self.live.shape[1] for state in states):
-            raise misfit("environments")
+            raise size_mismatch("environments")
         for rng, state in zip(self._rngs, states, strict=True):
             rng.bit_generator.state = state["rng"]
         self._seeds, self._ages, self._observations = (

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from trainables import deep
+from trainables import seeding
 from trainables.learner import Metrics, Params, State
 from trainables.ppo.agent import Agent
 from trainables.ppo.distributions import Choice, Distribution, Gaussian
@@ -76,7 +76,7 @@ class GymPPO(StackedCohort):
         standardized = data.observation_size if shared("normalize_observations") else 0
         generators = self.generators("ppo")
         self.agent = Agent(policy, self.params, generators, self.divergence, standardized)
-        rngs = [self._rng("train") for _ in members]
+        rngs = [seeding.numpy_generator(seed, "train") for _ in members]
         self.environments = GymEnvironments(data, shared("environments"), rngs)
         self.returns = PerMember(np.zeros((count, shared("environments")), np.float32))
         self.moments = Standardizer(count, 1)
@@ -90,7 +90,7 @@ class GymPPO(StackedCohort):
         scaled = ScaledRewards(self)
         for _ in range(shared("updates")):
             self.agent.update(self.agent.collect(scaled, shared("rollout_steps")))
-            if self.divergence.is_total:
+            if self.divergence.all_diverged:
                 return self.report()
         self.returns[:] = scaled.returns
         self.steps[:] = [steps + self._steps_in(shared("updates")) for steps in self.steps]
@@ -111,12 +111,9 @@ class GymPPO(StackedCohort):
     def _evaluate(
         self, split: str, members: Sequence[int], episodes: int
     ) -> dict[str, NDArray[np.float64]]:
-        seeds = self._rng(split).integers(2**31, size=episodes)
+        seeds = seeding.numpy_generator(self.seed, split).integers(2**31, size=episodes)
         returns = episode_returns(self.data, self.agent.act, members, seeds)
         return {"return": returns.mean(1), "worst_return": returns.min(1)}
-
-    def _rng(self, split: str) -> np.random.Generator:
-        return np.random.default_rng(deep.generator(self.seed, split).initial_seed())
 
     def weights(self, position: int) -> State:
         return self.agent.weights(position)

@@ -85,7 +85,7 @@ class _ArraySimulators:
 
 @functools.lru_cache(maxsize=4096)
 def _first_state(seed: int, spans: tuple[float, ...]) -> NDArray[np.float64]:
-    """It is remembered, as the members of a cohort go through the same seeds."""
+    """An episode's first state. It is cached, since the members of a cohort use the same seeds."""
     return (2 * np.random.default_rng(seed).random(len(spans)) - 1) * spans
 
 

@@ -1,10 +1,9 @@
-"""Reads labelled texts, and deals them into a pool of exemplars and three disjoint splits."""
+"""Reads labelled texts, and divides them into a pool of exemplars and three disjoint splits."""
 
 import logging
 import re
 import unicodedata
 from collections.abc import Mapping
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +27,8 @@ def label_name(label: object) -> str:
     return re.sub(r"\A(-?\d+)[.,]0+\Z", r"\1", name)
 
 
-def deal(options: Mapping[str, Any]) -> tuple[list[str], dict[str, list[Example]]]:
-    """The labels in order, and the examples of "pool" and of each split, classes taking turns."""
+def split_examples(options: Mapping[str, Any]) -> tuple[list[str], dict[str, list[Example]]]:
+    """The sorted labels, and the examples of "pool" and of each split, in alternating classes."""
     path = options["path"]
     sources = {"pool": path} | {split: options.get(f"{split}_path") or path for split in SPLITS}
     seen: set[str] = set()
@@ -41,7 +40,7 @@ def deal(options: Mapping[str, Any]) -> tuple[list[str], dict[str, list[Example]
         for label in by_label.keys() - set(labels):
             raise DataError(f"{file}: {path} has no label {label}. {hint(label, labels)}")
 
-    dealt = {}
+    parts = {}
     for part, file in sources.items():
         count = -(-options["pool"] // len(labels)) if part == "pool" else options[part]
         classes = []
@@ -53,12 +52,12 @@ def deal(options: Mapping[str, Any]) -> tuple[list[str], dict[str, list[Example]
                     f"{len(texts)} are left. Add rows, or lower data.pool, data.train, "
                     "data.validation or data.test."
                 )
-            chosen = (sorted(texts, key=_oddness) if part == "pool" else texts)[:count]
+            chosen = (sorted(texts, key=_length_penalty) if part == "pool" else texts)[:count]
             taken = set(chosen)
             left[file][label] = [text for text in texts if text not in taken]
             classes.append([Example(text, label) for text in chosen])
-        dealt[part] = [example for turn in zip_longest(*classes) for example in turn]
-    return labels, dealt | {"pool": dealt["pool"][: options["pool"]]}
+        parts[part] = [example for turn in zip(*classes, strict=True) for example in turn]
+    return labels, parts | {"pool": parts["pool"][: options["pool"]]}
 
 
 def _read(path: str, options: Mapping[str, Any], seen: set[str]) -> dict[str, list[str]]:
@@ -86,7 +85,7 @@ def _tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _oddness(text: str) -> int:
+def _length_penalty(text: str) -> int:
     """Words outside the length wanted of an exemplar. Short ones keep every prompt cheap."""
     fewest, most = _EXEMPLAR_WORDS
     words = len(text.split())

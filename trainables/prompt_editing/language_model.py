@@ -141,7 +141,10 @@ def _load(kind: str, source: Source) -> Any:
     name, revision = source.name, source.revision
     try:
         if source.local:
-            name, revision = str(model_folder.here(Path(name), revision, source.files)), "main"
+            name, revision = (
+                str(model_folder.local_copy(Path(name), revision, source.files)),
+                "main",
+            )
         return loader.from_pretrained(name, revision=revision, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _unusable(source.name, error) from None

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trainables import deep
+from trainables import seeding
 from trainables.errors import Failed
 from trainables.learner import Metrics, Params, State
 from trainables.ppo.agent import Agent
@@ -76,7 +76,7 @@ class PromptEditing(StackedCohort):
             queries = np.concatenate([self._queries(done) for done in self.agent.updates])
             episodes = Episodes(self.prompts, self.rules, queries, scales)
             self.agent.update(self.agent.collect(ByMember(episodes, count), self.rules.steps))
-            if self.divergence.is_total:
+            if self.divergence.all_diverged:
                 return self.report()
             reached.append(episodes.scores.reshape(count, -1))
         scores = self._evaluate("validation", range(count))
@@ -85,7 +85,7 @@ class PromptEditing(StackedCohort):
 
     def _queries(self, update: int) -> NDArray[np.int64]:
         train, size = self.data.rows["train"], (self.params.shared("episodes"),)
-        generator = deep.generator(self.seed, f"queries {update}")
+        generator = seeding.generator(self.seed, f"queries {update}")
         return torch.randint(train.start, train.stop, size, generator=generator).numpy()
 
     def test(self, position: int) -> Metrics:

@@ -40,7 +40,7 @@ def read(folder: Path) -> Files:
         raise DataError(f"{error.filename or folder}: {error.strerror}.") from None
 
 
-def here(folder: Path, wanted: str, files: Files) -> Path:
+def local_copy(folder: Path, wanted: str, files: Files) -> Path:
     """Return `folder` if this machine has it at the `wanted` revision, and otherwise a copy."""
     with contextlib.suppress(OSError):
         if revision(folder) == wanted:

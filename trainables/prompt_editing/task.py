@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainables.errors import DataError, hint
-from trainables.prompt_editing.examples import deal, label_name
+from trainables.prompt_editing.examples import label_name, split_examples
 from trainables.prompt_editing.language_model import Source, Vocabulary, locate
 
 REVIEWS = Path(__file__).with_name("model_labelled_reviews.tsv")
@@ -47,7 +47,7 @@ class Task:
 
 def prepare(options: Mapping[str, Any]) -> Task:
     options = {"path": str(REVIEWS), **options}
-    classes, parts = deal(options)
+    classes, parts = split_examples(options)
     _check_templates(options["templates"])
     words = _label_words(options["label_words"], classes, options["path"])
     positive = label_name(classes[-1] if options["positive"] is None else options["positive"])

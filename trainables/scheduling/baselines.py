@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from trainables.learner import Metrics
 from trainables.scheduling.instances import Dataset, Floats, Instances
-from trainables.scheduling.optimum import MOST_JOBS, optimum
+from trainables.scheduling.optimum import MAX_EXACT_JOBS, optimum
 
 
 def baselines(data: Dataset, tested: Metrics) -> dict[str, Metrics]:
@@ -15,7 +15,7 @@ def baselines(data: Dataset, tested: Metrics) -> dict[str, Metrics]:
         "longest job first": longest_first(data.test),
         "fewest machines first": fewest_machines_first(data.test),
     }
-    if data.test.size[0] > MOST_JOBS:
+    if data.test.size[0] > MAX_EXACT_JOBS:
         return {name: {"makespan": float(found.mean())} for name, found in rules.items()}
     rules["optimum"] = best = optimum(data.test)
     return {

@@ -16,7 +16,7 @@ from trainables.files import read_text
 from trainables.learner import Params
 from trainables.scheduling.specs import MAX_JOBS, MAX_MACHINES
 
-_FEWEST_TO_SPLIT = 10
+_MIN_TO_SPLIT = 10
 _FIELDS = ("processing", "setup", "eligible", "scale")
 
 Floats = NDArray[np.floating[Any]]
@@ -63,13 +63,13 @@ def prepare(options: Params) -> Dataset:
 
     path = Path(options["path"])
     train = validation = test = found = read_instances(path)
-    if len(found) >= _FEWEST_TO_SPLIT:
+    if len(found) >= _MIN_TO_SPLIT:
         fifth = len(found) // 5
         parts = np.split(validation_rng.permutation(len(found)), [fifth, 2 * fifth])
         test, validation, train = (found[part] for part in parts)
     else:
         logging.getLogger("trainables").warning(
-            f"{path}: fewer than {_FEWEST_TO_SPLIT} instances are not split. The policy learns "
+            f"{path}: fewer than {_MIN_TO_SPLIT} instances are not split. The policy learns "
             "to schedule these very ones, and its scores say nothing about others."
         )
     return Dataset(
@@ -150,19 +150,17 @@ def _instance(where: str, record: Any) -> tuple[Floats, Floats, NDArray[np.bool_
     eligible = field("eligible", 2, "a list with a row of 0 and 1 for each job")
     scale = field("scale", 0, "a number")
     jobs, machines = len(processing), eligible.shape[1]
-    problems = {
-        f"the limit is {MAX_JOBS} jobs and {MAX_MACHINES} machines": jobs > MAX_JOBS
-        or machines > MAX_MACHINES,
-        f"setup must have {jobs} rows of {jobs} times": setup.shape != (jobs, jobs),
-        f"eligible must have {jobs} rows, one for each job": len(eligible) != jobs,
-        "eligible must hold only 0 and 1": not np.isin(eligible, (0, 1)).all(),
-        f"job {eligible.any(1).argmin()} (from 0) has no eligible machine": not eligible.any(
-            1
-        ).all(),
-        "scale must be 1e-15 or more": scale < 1e-15,
-    }
-    for problem, found in problems.items():
-        if found:
-            raise DataError(f"{where}: {problem}.")
+    if jobs > MAX_JOBS or machines > MAX_MACHINES:
+        raise DataError(f"{where}: the limit is {MAX_JOBS} jobs and {MAX_MACHINES} machines.")
+    if setup.shape != (jobs, jobs):
+        raise DataError(f"{where}: setup must have {jobs} rows of {jobs} times.")
+    if len(eligible) != jobs:
+        raise DataError(f"{where}: eligible must have {jobs} rows, one for each job.")
+    if not np.isin(eligible, (0, 1)).all():
+        raise DataError(f"{where}: eligible must hold only 0 and 1.")
+    if len(stranded := np.flatnonzero(~eligible.any(1))):
+        raise DataError(f"{where}: job {stranded[0]} (from 0) has no eligible machine.")
+    if scale < 1e-15:
+        raise DataError(f"{where}: scale must be 1e-15 or more.")
     np.fill_diagonal(setup, 0)  # Never incurred, and often a large filler.
     return processing / scale, setup / scale, eligible.astype(bool)

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables import deep
+from trainables import seeding
 from trainables.errors import Failed
 from trainables.learner import Metrics, Params, State
 from trainables.scheduling.graphs import Graphs, as_graphs, makespan
 from trainables.scheduling.instances import Dataset, Floats, Instances, generate
-from trainables.scheduling.optimum import MOST_JOBS, optimum
+from trainables.scheduling.optimum import MAX_EXACT_JOBS, optimum
 from trainables.scheduling.policy import Encoding, Policy
 from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
 from trainables.stacked.parts import Positions
 
-# Numbers in a member's edge embeddings of the instances that it decodes together for a score.
 _BLOCK_NUMBERS = 2**18
+"""Greedy schedules are made in blocks of instances whose edge embeddings have about this size."""
 
 
 class Reinforce(StackedCohort):
@@ -30,7 +30,7 @@ class Reinforce(StackedCohort):
         super().__init__(members, data, seed, device)
         shared, count = self.params.shared, len(members)
         shape = {name: shared(name) for name in ("encoder", "width", "layers", "heads")}
-        with deep.seeded(seed):
+        with seeding.seeded(seed):
             policy = Policy(shape)
             baseline = policy if shared("baseline_start") == "copy" else Policy(shape)
         self.policy, self.baseline = Stack(policy, count, device), Stack(baseline, count, device)
@@ -44,7 +44,7 @@ class Reinforce(StackedCohort):
         return self.report(self._scores(self._greedy_costs(self.policy, self.data.validation)))
 
     def step(self) -> list[Metrics]:
-        # Generators for each pass leave none to save.
+        # Each pass has new generators, so a checkpoint need not hold any.
         generators = self.generators(f"pass {self.passes[0]}")
         began = time.perf_counter()
         sampled, greedy, train_loss = self._train(generators)
@@ -74,7 +74,7 @@ class Reinforce(StackedCohort):
 
     def _train(self, generators: Generators) -> Floats:
         """The mean makespans of the policy and of the baseline, and the mean loss."""
-        self.policy.model.train()
+        self.policy.train()
         params, size, records = self.params, self.params.shared("batch_size"), []
         for block in self._training_blocks():
             # The baseline is frozen for the pass, so it can decode many batches at once.
@@ -94,7 +94,7 @@ class Reinforce(StackedCohort):
     @torch.no_grad()
     def _validate(self, generators: Generators) -> tuple[Tensor, Floats]:
         """The policy's greedy makespans, and its loss on sampled schedules."""
-        self.policy.model.eval()
+        self.policy.eval()
         costs, losses = [], []
         to_beat = torch.split(torch.stack(self._baseline_costs), self.block, 1)
         for block, baseline in zip(self._blocks(self.data.validation), to_beat, strict=True):
@@ -155,7 +155,7 @@ class Reinforce(StackedCohort):
     def test(self, position: int) -> Metrics:
         costs = self._greedy_costs(self.policy, self.data.test, [position])
         scores = {name: values.item() for name, values in self._scores(costs).items()}
-        if self.data.test.size[0] <= MOST_JOBS:
+        if self.data.test.size[0] <= MAX_EXACT_JOBS:
             best = float(optimum(self.data.test).mean())
             scores |= {"optimum": best, "gap": scores["makespan"] / best - 1 if best else 0.0}
         return scores
@@ -171,7 +171,7 @@ def _encode(
 
 @torch.no_grad()
 def _greedy(networks: Stack[Policy], graphs: Graphs, positions: Positions = None) -> Tensor:
-    networks.model.eval()
+    networks.eval()
     repeated, encoding = _encode(networks, graphs, positions)
     schedules = networks.model.decode(repeated, encoding).schedules
     return makespan(repeated, schedules).view(-1, len(graphs))

@@ -4,12 +4,12 @@ import numpy as np
 
 from trainables.scheduling.instances import Floats, Instances
 
-MOST_JOBS = 12
+MAX_EXACT_JOBS = 12
 _SOLVED_AT_ONCE = 128
 
 
 def optimum(instances: Instances) -> Floats:
-    """The least makespan of each instance. It is practical up to `MOST_JOBS` jobs."""
+    """The least makespan of each instance. It is practical up to `MAX_EXACT_JOBS` jobs."""
     starts = range(0, len(instances), _SOLVED_AT_ONCE)
     return np.concatenate([_solve(instances[at : at + _SOLVED_AT_ONCE]) for at in starts])
 

@@ -33,8 +33,8 @@ class _GatedConvolution(nn.Module):
         mixed = (b.unsqueeze(-3) + c.unsqueeze(-2)).add_(self.a(e))
         e = e + self.edge_norm(mixed).relu()
         # hᵢ ← hᵢ + ReLU(BN(U hᵢ + mean over neighbours j of σ(eᵢⱼ) ⊙ W hⱼ))
-        heard = u + (e.sigmoid() * w.unsqueeze(-3) * shares).sum(-2)
-        return h + self.node_norm(heard).relu(), e
+        gathered = u + (e.sigmoid() * w.unsqueeze(-3) * shares).sum(-2)
+        return h + self.node_norm(gathered).relu(), e
 
 
 class Encoding(NamedTuple):

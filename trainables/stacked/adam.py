@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 
 from trainables.learner import State
-from trainables.stacked.parts import Part, Positions, index_of, load_into, one_each, saved_copy
+from trainables.stacked.parts import (
+    Part,
+    Positions,
+    index_of,
+    load_into,
+    require_per_member,
+    saved_copy,
+)
 from trainables.stacked.stack import Stack
 
 Scalars = Tensor | float
@@ -18,7 +25,10 @@ _BETAS = (0.9, 0.999)
 
 
 class Adam(Part):
-    """It holds no hyperparameter. Each step is given them, so a loaded state cannot bring any."""
+    """Each member's moments and count of steps.
+
+    Hyperparameters are given at each step, so a loaded state cannot bring old ones with it.
+    """
 
     def __init__(self, stack: Stack[Any]) -> None:
         self._stack = stack
@@ -43,7 +53,7 @@ class Adam(Part):
         `lr` may map the names of submodules to their rates: each is then clipped by itself, and
         the others stay as they are. Only the members at `positions` take a step.
         """
-        one_each("the loss", losses, len(self._stack if positions is None else positions))
+        require_per_member("the loss", losses, len(self._stack if positions is None else positions))
         (gradients,) = torch.autograd.grad(losses.sum(), self._stack.weights)
         index = index_of(positions)
         everyone = (self._stack.weights.detach(), self._means, self._squares, self._steps)
@@ -52,7 +62,7 @@ class Adam(Part):
 
         def column(value: Scalars) -> Scalars:
             if isinstance(value, Tensor):
-                return one_each("a hyperparameter", value, len(self._stack))[index, None]
+                return require_per_member("a hyperparameter", value, len(self._stack))[index, None]
             return value
 
         limit = torch.as_tensor(column(max_norm), device=weights.device)

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables import deep
+from trainables import seeding
 from trainables.errors import Diverged, Failed
 from trainables.learner import Cohort, Metrics, Params
 from trainables.stacked.generators import Generators
-from trainables.stacked.parts import Group, Hyperparameters, Part, Positions, one_each
+from trainables.stacked.parts import Group, Hyperparameters, Part, Positions, require_per_member
 from trainables.stacked.stack import Model, Stack
 
 _LARGEST_REUSED_BYTES = 31 * 2**20
@@ -24,11 +24,11 @@ class Divergence(Part):
         self.reasons: list[str | None] = [None] * count
 
     @property
-    def is_total(self) -> bool:
+    def all_diverged(self) -> bool:
         return all(self.reasons)
 
     def check(self, what: str, *tensors: Tensor, positions: Positions = None) -> None:
-        """Look at tensors whose first axis is the member. It waits for a GPU."""
+        """Mark each member whose row of a tensor is not finite. On a GPU, this synchronises."""
         # Zero times a number is NaN unless it is finite, and `isfinite` takes four passes.
         rows = torch.cat([tensor.detach().reshape(len(tensor), -1) for tensor in tensors], 1)
         for row, total in enumerate(rows.mul_(0).sum(1).tolist()):
@@ -69,7 +69,7 @@ class StackedCohort(Group, Cohort):
 
     def stack(self, build: Callable[[], Model]) -> Stack[Model]:
         """A copy for each member of the model that `build` makes under the cohort's seed."""
-        with deep.seeded(self.seed):
+        with seeding.seeded(self.seed):
             return Stack(build(), len(self.members), self.device)
 
     def generators(self, stream: str) -> Generators:
@@ -85,7 +85,7 @@ class StackedCohort(Group, Cohort):
         for given in columns:
             named = given.items() if isinstance(given, Mapping) else [("the report", given)]
             for name, values in named:
-                one_each(name, values, len(rows))
+                require_per_member(name, values, len(rows))
             for at, row in enumerate(rows):
                 if isinstance(given, Mapping):
                     row |= {name: _plain(values[at]) for name, values in given.items()}

@@ -6,24 +6,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables import deep
+from trainables import seeding
 from trainables.stacked.parts import PerMember
 
 
 class Generators(PerMember[torch.Generator]):
-    """They stay on the CPU, so that a member draws the same numbers on every device."""
+    """A generator for each member. They stay on the CPU, so every device gets the same numbers."""
 
     @classmethod
     def seeded(cls, seed: int, stream: str, count: int) -> "Generators":
         """`count` generators that start alike, each as that of a lone run with this seed."""
-        return cls(deep.generator(seed, stream) for _ in range(count))
+        return cls(seeding.generator(seed, stream) for _ in range(count))
 
     def draw(self, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
         """Stack `function(*arguments, generator=g)` over the members' generators."""
         return torch.stack([function(*arguments, generator=generator) for generator in self])
 
+    def select(self, positions: Iterable[int]) -> "Generators":
+        """The generators of these members, which are not copied."""
+        return Generators(self[position] for position in positions)
+
     def only(self, drawing: Iterable[bool]) -> "Generators":
-        """These generators, with spare ones for the members that must leave their streams as is."""
+        """These generators, but with a throwaway one for each member that is not `drawing`."""
         pairs = zip(self, drawing, strict=True)
         return Generators(generator if draws else torch.Generator() for generator, draws in pairs)
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 _MINUS_ONE = torch.tensor(-1.0)
 
 
-def along_members(weight: Tensor, like: Tensor) -> Tensor:
+def _along_members(weight: Tensor, like: Tensor) -> Tensor:
     """`weight`, of members × features, with axes between the two so that it broadcasts."""
     return weight.view(len(weight), *[1] * (like.dim() - 2), -1)
 
@@ -56,18 +56,18 @@ class _Affine(torch.autograd.Function):
 
 
 class LayerNorm(nn.LayerNorm):
-    """It normalises the last axis."""
+    """Layer normalisation of the last axis."""
 
     def forward(self, input: Tensor) -> Tensor:
         if self.weight.dim() == 1:
             return super().forward(input)
         standard = nn.functional.layer_norm(input, self.normalized_shape, eps=self.eps)
-        weight, bias = along_members(self.weight, input), along_members(self.bias, input)
+        weight, bias = _along_members(self.weight, input), _along_members(self.bias, input)
         return torch.addcmul(bias, standard, weight)
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """It normalises the last axis, over all axes between the member and that one."""
+    """Batch normalisation whose channels are the last axis. Each member has its own statistics."""
 
     def forward(self, input: Tensor) -> Tensor:
         if self.weight.dim() == 1:
@@ -77,7 +77,7 @@ class BatchNorm(nn.BatchNorm1d):
         if not self.training:
             scale = self.weight * (variances + self.eps).rsqrt()
             shift = self.bias - means * scale
-            return torch.addcmul(along_members(shift, input), input, along_members(scale, input))
+            return torch.addcmul(_along_members(shift, input), input, _along_members(scale, input))
         batches.add_(1)
         # A call for each member is faster than moving the members into the axis of the channels.
         members = zip(input.flatten(1, -2), means, variances, self.weight, self.bias, strict=True)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from trainables.errors import Failed
-from trainables.forks import misfit
+from trainables.forks import size_mismatch
 from trainables.learner import Params, State
 
 Item = TypeVar("Item")
@@ -26,8 +26,8 @@ def index_of(positions: Positions) -> slice | list[int]:
     return slice(first, last + 1) if last - first + 1 == len(positions) else [*map(int, positions)]
 
 
-def one_each(what: str, values: Item, count: int) -> Item:
-    """Return `values`. With a wrong number of them, a member would silently get another's."""
+def require_per_member(what: str, values: Item, count: int) -> Item:
+    """Return `values` if there are `count`. Otherwise a member could silently get another's."""
     shape = getattr(values, "shape", None)
     found = len(values) if isinstance(values, Sized) and shape != () else None
     if found != count:
@@ -54,7 +54,7 @@ def saved_copy(tensor: Tensor) -> Tensor:
 def load_into(target: Tensor, saved: Sequence[Tensor], name: str) -> None:
     """Copy one saved tensor into each member's row of `target`."""
     if any(tensor.shape != target.shape[1:] for tensor in saved):
-        raise misfit(name)
+        raise size_mismatch(name)
     target.copy_(torch.stack(list(saved)))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from trainables.forks import misfit
+from trainables.forks import size_mismatch
 from trainables.learner import State
 from trainables.stacked.parts import Part, Positions, index_of, load_into, saved_copy
 
@@ -115,7 +115,7 @@ class Stack(Part, Generic[Model]):
         names = self._state_entries().keys()
         for state in states:
             if unmatched := state.keys() ^ names:
-                raise misfit(min(unmatched))
+                raise size_mismatch(min(unmatched))
         for name, tensor in (self._views | self.buffers).items():
             if name in names:
                 load_into(tensor, [state[name] for state in states], name)

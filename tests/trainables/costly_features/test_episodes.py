@@ -6,7 +6,7 @@ import torch
 
 from tests.trainables.costly_features import problems
 from tests.trainables.costly_features.problems import FIRST_FEATURE, legal_actions, reward, state
-from trainables import deep
+from trainables import seeding
 from trainables.costly_features.experience import Players, Pool, Steps
 from trainables.costly_features.learner import DuelingNetwork
 from trainables.costly_features.retrace import retrace
@@ -16,7 +16,7 @@ EPSILON = 0.4
 
 
 def network(seed):
-    with deep.seeded(seed):
+    with seeding.seeded(seed):
         made = DuelingNetwork(12, 16, 9).requires_grad_(False)
     made.layers[0].weight *= 10
     made.advantage.bias[FIRST_FEATURE:] += 0.2  # Long episodes exercise the recursion.
@@ -36,7 +36,7 @@ def policy(net, row, bought, randomness):
 def replayed():
     """Steps of the middle one of three members, without their padding."""
     environment = problems.environment()
-    generators = Generators(deep.generator(seed, "test") for seed in (1, 0, 2))
+    generators = Generators(seeding.generator(seed, "test") for seed in (1, 0, 2))
     players, pool, acting = Players(3, 16, environment), Pool(3, 40, environment), network(0)
     players.step(pool, generators, [0, 2])
     while pool.added.min() < 100:

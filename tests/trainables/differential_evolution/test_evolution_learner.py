@@ -4,7 +4,7 @@ import torch
 
 import trainables
 from tests.trainables.differential_evolution.tiny import TINY
-from trainables import deep
+from trainables import seeding
 from trainables.differential_evolution.policy import Controller
 
 SPEC = trainables.spec("rl_de")
@@ -15,7 +15,7 @@ def learner(data=None, **params):
 
 
 def test_features_follow_the_individuals_and_know_the_order_of_dimensions():
-    with deep.seeded(0):
+    with seeding.seeded(0):
         extractor, seen = Controller(8).extractor, torch.rand(2, 6, 4 + 3)
     order = [3, 0, 5, 1, 2, 4]
     torch.testing.assert_close(extractor(seen[:, order]), extractor(seen)[:, order])

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from trainables import deep
+from trainables import seeding
 from trainables.ppo import objective
 from trainables.ppo.agent import Agent
 from trainables.ppo.distributions import Choice, Gaussian
@@ -112,7 +112,7 @@ def test_a_value_gains_nothing_by_moving_past_its_clip(value, clip, loss):
 
 
 def test_the_distributions_agree_with_torchs():
-    generator = deep.generator(0, "test")
+    generator = seeding.generator(0, "test")
     numbers, deviation = torch.randn(5, 3, generator=generator), torch.tensor([0.1, 1, 2])
     normal = torch.distributions.Independent(torch.distributions.Normal(numbers, deviation), 1)
     categorical = torch.distributions.Categorical(logits=numbers)

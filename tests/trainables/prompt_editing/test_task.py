@@ -5,7 +5,7 @@ import pytest
 
 import trainables
 from tests.trainables.built_ins import tiny
-from trainables.prompt_editing.examples import deal
+from trainables.prompt_editing.examples import split_examples
 
 SPEC = trainables.spec("prompt_editing")
 FEW = {"pool": 3, "train": 1, "validation": 1, "test": 1}
@@ -31,16 +31,16 @@ def test_every_format_and_order_of_rows_gives_the_same_examples(tmp_path):
     (tmp_path / "texts.jsonl").write_text("\n".join(lines))
     cells = [f'{label.upper()} ;"{text}"' for text, label in ROWS + ROWS[:2]]
     (tmp_path / "texts.csv").write_bytes("\r\n".join(["Label;Text", *cells]).encode("utf-16"))
-    expected = deal(SPEC.data.resolve(written(tmp_path)))
+    expected = split_examples(SPEC.data.resolve(written(tmp_path)))
     assert expected[0] == ["food", "music", "sport"]
     for name in ("texts.jsonl", "texts.csv"):
-        assert deal(SPEC.data.resolve({"path": tmp_path / name, **FEW})) == expected
+        assert split_examples(SPEC.data.resolve({"path": tmp_path / name, **FEW})) == expected
 
 
 def test_a_test_file_gives_the_test_texts_and_none_that_trains(tmp_path):
     own = [(f"new {label}", label) for _, label in ROWS[:3]]
     held_out = written(tmp_path, ROWS + own, "test.tsv")["path"]
-    _, parts = deal(SPEC.data.resolve({**written(tmp_path), "test_path": held_out}))
+    _, parts = split_examples(SPEC.data.resolve({**written(tmp_path), "test_path": held_out}))
     assert {example.text for example in parts["test"]} == {text for text, _ in own}
 
 

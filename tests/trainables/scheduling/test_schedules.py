@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trainables
-from trainables import deep
+from trainables import seeding
 from trainables.scheduling import baselines
 from trainables.scheduling.graphs import as_graphs, makespan
 from trainables.scheduling.instances import Instances, generate, read_instances
@@ -31,7 +31,7 @@ def graphs_of(instances, encoder="machine_aware"):
 
 def policy_of(encoder, seed=0):
     params = {"encoder": encoder, "width": 6, "heads": 4, "layers": 2}
-    with deep.seeded(seed):
+    with seeding.seeded(seed):
         return Policy(trainables.spec("reinforce").resolve(params)).requires_grad_(False).eval()
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import tuner
-from trainables import Failed, deep, states
+from trainables import Failed, seeding, states
 from trainables.stacked import Adam, Generators, Hyperparameters, Stack, StackedCohort, layers
 
 EXAMPLE = Path(__file__).parents[3] / "examples/stacked"
@@ -34,12 +34,12 @@ def dense(kind):
 
 
 def made(build, *arguments):
-    with deep.seeded(0):
+    with seeding.seeded(0):
         return build(*arguments)
 
 
 def batches(count):
-    return torch.randn(count, 3, 7, 6, generator=deep.generator(0, "batches"))
+    return torch.randn(count, 3, 7, 6, generator=seeding.generator(0, "batches"))
 
 
 def descend(stack, optimizer, rows, positions=None):
@@ -88,7 +88,7 @@ def test_a_member_of_nan_changes_no_bit_of_another(model):
 
 
 def test_each_member_draws_its_own_stream():
-    generators, alone = Generators.seeded(5, "test", 2), deep.generator(5, "test")
+    generators, alone = Generators.seeded(5, "test", 2), seeding.generator(5, "test")
     first, second = torch.rand(3, generator=alone), torch.rand(3, generator=alone)
     assert generators.only([True, False]).draw(torch.rand, 3)[0].equal(first)
     assert generators.draw(torch.rand, 3).equal(torch.stack([second, first]))

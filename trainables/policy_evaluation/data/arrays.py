@@ -37,7 +37,7 @@ def reading(where: object) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Stored:
+class DiskArray:
     """An array on disk. Spare axes of length 1 are ignored, so d×1 and 1×d both serve as d."""
 
     where: str
@@ -95,14 +95,14 @@ class Stored:
         return values.astype(bool)
 
 
-class Arrays(dict[str, Stored]):
+class Arrays(dict[str, DiskArray]):
     """The arrays of one file or folder, by name. Asking for a missing one is a `DataError`."""
 
-    def __init__(self, path: Path, found: dict[str, Stored]) -> None:
+    def __init__(self, path: Path, found: dict[str, DiskArray]) -> None:
         super().__init__(found)
         self.path = path
 
-    def __missing__(self, name: str) -> Stored:
+    def __missing__(self, name: str) -> DiskArray:
         raise DataError(f"{self.path}: has no {name}. It holds: {', '.join(self) or 'no arrays'}.")
 
     def vector(self, name: str, d: int) -> Floats | None:
@@ -140,7 +140,9 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
     with hdf5:
         with reading(path):
             found = {
-                name: Stored(f"{path}: {name}", item.shape or (), item.dtype, partial(_cut, item))
+                name: DiskArray(
+                    f"{path}: {name}", item.shape or (), item.dtype, partial(_cut, item)
+                )
                 for name, item in hdf5.items()
                 if isinstance(item, h5py.Dataset)
             }
@@ -156,7 +158,7 @@ def _cut(array: Any) -> Iterator[NDArray[Any]]:
         yield array[block]
 
 
-def _npy(where: str, reopen: Callable[[], IO[Any]]) -> Stored:
+def _npy(where: str, reopen: Callable[[], IO[Any]]) -> DiskArray:
     """Unlike `np.load`, gives the shape before the values, and those in pieces."""
     with reading(where), reopen() as file:
         if np.lib.format.read_magic(file) == (1, 0):
@@ -181,4 +183,4 @@ def _npy(where: str, reopen: Callable[[], IO[Any]]) -> Stored:
             for block in blocks(shape[0], width):
                 yield take(file, (block.stop - block.start) * width)
 
-    return Stored(where, shape, dtype, pieces)
+    return DiskArray(where, shape, dtype, pieces)

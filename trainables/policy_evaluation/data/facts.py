@@ -15,7 +15,7 @@ _KEYS = ("gamma", "num_data", "nFeatures")
 
 @dataclass(frozen=True)
 class Facts:
-    """Any of the three may be missing."""
+    """What the file at `path` states, under the file's own names. None stands for a missing one."""
 
     path: Path
     gamma: float | None = None
@@ -26,7 +26,7 @@ class Facts:
 def read_facts(folder: Path) -> Facts:
     """The facts from the first file that gives gamma."""
     facts = Facts(folder)
-    for name, read in (("mdp_info.pkl", _pickled), ("mdp_info.txt", _typed)):
+    for name, read in (("mdp_info.pkl", _from_pickle), ("mdp_info.txt", _from_text)):
         path = folder / name
         if facts.gamma is None and path.exists():
             if path.stat().st_size > MAX_BYTES:
@@ -35,7 +35,7 @@ def read_facts(folder: Path) -> Facts:
     return facts
 
 
-def _pickled(path: Path) -> dict[str, float]:
+def _from_pickle(path: Path) -> dict[str, float]:
     frame = read_frame(path)
     if len(frame.index) != 1:
         raise DataError(f"{path}: must be a frame of one row, not {len(frame.index)}.")
@@ -43,7 +43,7 @@ def _pickled(path: Path) -> dict[str, float]:
     return {key: _number(str(path), key, frame[key][0]) for key in keys}
 
 
-def _typed(path: Path) -> dict[str, float]:
+def _from_text(path: Path) -> dict[str, float]:
     from trainables.files import read_text  # a generator does not need its slow import
 
     text = unicodedata.normalize("NFKC", read_text(path))

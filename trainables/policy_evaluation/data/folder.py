@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trainables.errors import DataError
-from trainables.policy_evaluation.data.arrays import Arrays, Stored, npy_files, open_arrays
+from trainables.policy_evaluation.data.arrays import Arrays, DiskArray, npy_files, open_arrays
 from trainables.policy_evaluation.data.dataset import RIDGE, Floats, Recording, Transitions, blocks
 from trainables.policy_evaluation.data.facts import Facts, choose_gamma, read_facts
 from trainables.policy_evaluation.data.options import MAX_TRANSITIONS
@@ -88,7 +88,7 @@ def _read_transitions(
     return train, held_out
 
 
-def _fill(into: Transitions, stored: Stored, table: str) -> None:
+def _fill(into: Transitions, stored: DiskArray, table: str) -> None:
     features = into.features
     for place, rows in stored.rows((len(into), 4), _ROWS):
         indices = rows[:, [0, 3]]

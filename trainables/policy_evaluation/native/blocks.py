@@ -25,7 +25,7 @@ from trainables.policy_evaluation.native.lanes import (
 from trainables.policy_evaluation.native.layout import BLOCK, LANES
 from trainables.policy_evaluation.sampling import Samples
 
-_MOST_OWED = 128
+_MAX_DEFERRED_STEPS = 128
 """Steps between additions of the drift. The steps cancel much of it, so more would cost digits."""
 
 Rows = tuple[Any, Any, Any, Any]
@@ -56,7 +56,7 @@ def saddle(
     # A turn finishes one block and begins the next, so there is one turn more than blocks.
     for first in range(0, count + BLOCK, BLOCK):
         done = first if first < count else count
-        if done - drifted >= _MOST_OWED or done == count:
+        if done - drifted >= _MAX_DEFERRED_STEPS or done == count:
             _add_drift(vectors, float(done - drifted))
             drifted = done
         us = rows_of(u_rows, (first // BLOCK) & 1)
@@ -150,7 +150,7 @@ def _solve(
     gamma: float,
     samples: Samples,
     first: int,
-    owed: int,
+    deferred: int,
     sigmas: Floats,
     slopes: Floats,
     grams: Floats,
@@ -163,7 +163,7 @@ def _solve(
         if first + k < len(samples.states):
             now, after = samples.states[first + k], samples.next_states[first + k]
             slope = load(row(slopes, 0, now), member) - gamma * load(row(slopes, 0, after), member)
-            steps = float(owed + k)
+            steps = float(deferred + k)
             u_theta = load(row(numbers, 0, 0, k), member) + steps * slope
             a = load(row(numbers, 0, 1, k), member) + steps * load(row(slopes, 1, now), member)
             for j in range(k):

@@ -1,4 +1,4 @@
-"""Seeds PyTorch's weights and random numbers, without global state."""
+"""Seeds the deep learners' weights and random numbers, without global state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,3 +25,8 @@ def generator(seed: int, stream: str) -> torch.Generator:
     They are drawn on the CPU, so that a run is given the same ones on every device.
     """
     return torch.Generator().manual_seed(_stream_seed(seed, stream))
+
+
+def numpy_generator(seed: int, stream: str) -> np.random.Generator:
+    """As `generator`, for NumPy."""
+    return np.random.default_rng(_stream_seed(seed, stream))
