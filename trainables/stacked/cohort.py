@@ -59,12 +59,20 @@ class StackedCohort(Group, Cohort):
         torch.empty(_LARGEST_REUSED_BYTES, dtype=torch.uint8)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Refuse a plain counter, which would silently start again whenever a member pauses."""
-        if isinstance(value, int | float) and getattr(self, name, value) != value:
+        """Refuse what no checkpoint would hold, since it would start again after each pause."""
+        if isinstance(value, int | float) and hasattr(self, name) and getattr(self, name) != value:
             raise Failed(
                 f"self.{name} changes during training, but no checkpoint would hold it. "
                 "Keep it in a trainables.stacked.PerMember."
             )
+        if isinstance(value, list | tuple | dict) and not isinstance(value, Part):
+            items = value.values() if isinstance(value, dict) else value
+            attributes = {id(part) for part in self._parts().values()}
+            if any(isinstance(item, Part) and id(item) not in attributes for item in items):
+                raise Failed(
+                    f"self.{name} is a {type(value).__name__} of parts, which no checkpoint would "
+                    "hold. Make each of them an attribute first."
+                )
         super().__setattr__(name, value)
 
     def stack(self, build: Callable[[], Model]) -> Stack[Model]:

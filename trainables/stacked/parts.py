@@ -144,12 +144,12 @@ class Hyperparameters(Part):
         self._tensors: dict[str, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
-        """Each member's value of a numeric parameter, on the device."""
+        """Each member's value of a numeric parameter, as a new tensor on the device."""
         if name not in self._tensors:
-            with torch.inference_mode(False):
-                values = torch.tensor(self.each(name), dtype=torch.float64)
-                self._tensors[name] = values.to(self._device, torch.float32)
-        return self._tensors[name]
+            values = torch.tensor(self.each(name), dtype=torch.float64)
+            self._tensors[name] = values.to(self._device, torch.float32)
+        # Without a copy, `lr *= 0.5` would last until some other member left the cohort.
+        return self._tensors[name].clone()
 
     def each(self, name: str) -> list[Any]:
         return [member[name] for member in self.members]

@@ -17,6 +17,11 @@ RATES, CLIPS, DECAYS = [0.1, 0.01, 0.03], [0.05, 0.0, 100.0], [0.0, 0.1, 1.0]
 EPSILONS = [1e-3, 1e-4, 1e-2]
 
 
+class Idle(StackedCohort):
+    def step(self):
+        return self.report()
+
+
 def convolutional():
     """It has buffers, a frozen layer, tied weights, and a layer that takes axis 0 for the batch."""
     tied = nn.Linear(4, 4)
@@ -110,6 +115,28 @@ def test_a_counter_that_no_checkpoint_would_hold_is_refused():
 
     with pytest.raises(Failed, match=r"self\.epoch .*PerMember"):
         Counting([{}], None, 0, "cpu").step()
+
+
+def test_a_number_that_is_set_once_may_be_nan():
+    Idle([{}], None, 0, "cpu").missing = float("nan")
+
+
+@pytest.mark.parametrize("container", [list, tuple, lambda parts: dict(enumerate(parts))])
+def test_parts_that_no_checkpoint_would_find_are_refused(container):
+    cohort = Idle([{}], None, 0, "cpu")
+    first, second = (cohort.stack(lambda: nn.Linear(1, 1)) for _ in range(2))
+    cohort.first = first
+    with pytest.raises(Failed, match=r"self\.critics is a .* of parts"):
+        cohort.critics = container([first, second])
+    cohort.second = second
+    cohort.critics = container([first, second])
+
+
+def test_a_hyperparameter_that_a_step_changes_in_place_is_unchanged_in_the_next():
+    params = Hyperparameters([{"lr": 1.0}, {"lr": 2.0}])
+    lr = params["lr"]
+    lr *= 0.5
+    assert params["lr"].tolist() == [1, 2]
 
 
 def test_values_that_are_not_one_for_each_member_are_refused():
