@@ -32,9 +32,9 @@ class Graphs:
     def map(self, change: Callable[[Tensor], Tensor]) -> "Graphs":
         return Graphs(*map(change, (self.nodes, self.edges, self.adjacent, self.eligible)))
 
-    def for_members(self, count: int) -> "Graphs":
-        """These graphs, once for each of `count` members, along a new first axis."""
-        return self.map(lambda tensor: tensor.expand(count, *tensor.shape))
+    def repeated(self, count: int) -> "Graphs":
+        """All these graphs, `count` times over."""
+        return self.map(lambda tensor: tensor.expand(count, *tensor.shape).flatten(0, 1))
 
 
 def as_graphs(

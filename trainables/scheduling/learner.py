@@ -165,8 +165,7 @@ def _encode(
     networks: Stack[Policy], graphs: Graphs, positions: Positions = None
 ) -> tuple[Graphs, Encoding]:
     """The graphs, repeated for one member after another, and what each member makes of them."""
-    each = graphs.for_members(len(positions or networks))
-    return each.map(lambda tensor: tensor.flatten(0, 1)), networks(each, positions=positions)
+    return graphs.repeated(len(positions or networks)), networks(graphs, positions=positions)
 
 
 @torch.no_grad()

@@ -1,8 +1,8 @@
 """A gated graph encoder and an attention decoder.
 
-In the decoder the instances are the last axis. The other axes are short, and a CPU attends over
-them five to ten times faster this way than with batched matrix products. It has no weights, so it
-takes the instances of all members of a cohort as one batch.
+The instances are the last axis. The other axes are short, and a CPU attends over them five to ten
+times faster this way than with batched matrix products. The decoder has no weights, so it takes the
+instances of all members of a cohort as one batch.
 """
 
 import math
@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from trainables.learner import Params
 from trainables.scheduling.graphs import FEATURES, Graphs
+from trainables.scheduling.layers import BatchNormReLU, Projection, project
 from trainables.stacked import Generators
-from trainables.stacked.layers import BatchNorm, Linear
 
 _LOGIT_LIMIT = 10.0
 
@@ -22,23 +22,36 @@ _LOGIT_LIMIT = 10.0
 class _GatedConvolution(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.a = Linear(width, width)
-        self.bcuw = Linear(width, 4 * width)
-        self.edge_norm = BatchNorm(width)
-        self.node_norm = BatchNorm(width)
+        self.a = Projection(width, width)
+        self.bcuw = Projection(width, 4 * width)
+        self.edge_norm = BatchNormReLU(width)
+        self.node_norm = BatchNormReLU(width)
 
-    def forward(self, h: Tensor, e: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        b, c, u, w = self.bcuw(h).chunk(4, -1)
+    def forward(
+        self,
+        h: Tensor,
+        e: Tensor,
+        no_edge: Tensor,
+        degrees: Tensor,
+        factors: tuple[Tensor, Tensor] | None,
+    ) -> tuple[Tensor, Tensor]:
+        """`h` is members × features × i × instances, and `e` has the axis j after i.
+
+        `no_edge` is −∞ where j is not a neighbour of i, and otherwise 0. `factors` are a weight
+        and a few features that it projects to `e`, if there are such. They make A e cheaper.
+        """
+        b, c, u, w = self.bcuw(h).chunk(4, 1)
         # eᵢⱼ ← eᵢⱼ + ReLU(BN(A eᵢⱼ + B hⱼ + C hᵢ))
-        mixed = (b.unsqueeze(-3) + c.unsqueeze(-2)).add_(self.a(e))
-        e = e + self.edge_norm(mixed).relu()
+        c = c + self.a.bias[..., None, None]
+        a, edges = (self.a.weight @ factors[0], factors[1]) if factors else (self.a.weight, e)
+        e = e + self.edge_norm(project(a, edges, b.unsqueeze(2) + c.unsqueeze(3)))
         # hᵢ ← hᵢ + ReLU(BN(U hᵢ + mean over neighbours j of σ(eᵢⱼ) ⊙ W hⱼ))
-        gathered = u + (e.sigmoid() * w.unsqueeze(-3) * shares).sum(-2)
-        return h + self.node_norm(gathered).relu(), e
+        gathered = ((e + no_edge).sigmoid_() * w.unsqueeze(2)).sum(3)
+        return h + self.node_norm(u + gathered / degrees), e
 
 
 class Encoding(NamedTuple):
-    """All that the decoder needs of the nodes, projected once."""
+    """What the decoder needs of the nodes: nodes × heads × features of a head × instances."""
 
     anchors: Tensor
     """A node's part of the query as the first node or open machine, with the graph's part."""
@@ -66,38 +79,39 @@ class Policy(nn.Module):
         inner = math.ceil(width / self.heads) * self.heads
         self.machine_aware = params["encoder"] == "machine_aware"
         node_features, edge_features = FEATURES[params["encoder"]]
-        self.node_input = Linear(node_features, width)
-        self.edge_input = Linear(edge_features, width)
+        self.node_input = Projection(node_features, width)
+        self.edge_input = Projection(edge_features, width)
         self.layers = nn.ModuleList(_GatedConvolution(width) for _ in range(params["layers"]))
         self.start = nn.Parameter(torch.empty(2, width).uniform_(-1, 1))
-        self.graph_query = Linear(width, inner, bias=False)
-        self.context_query = Linear(2 * width, inner, bias=False)
-        self.glimpse = Linear(width, 2 * inner, bias=False)
-        self.output = Linear(inner, width, bias=False)
-        self.pointer = Linear(width, width, bias=False)
+        self.graph_query = Projection(width, inner, bias=False)
+        self.context_query = Projection(2 * width, inner, bias=False)
+        self.glimpse = Projection(width, 2 * inner, bias=False)
+        self.output = Projection(inner, width, bias=False)
+        self.pointer = Projection(width, width, bias=False)
 
     def forward(self, graphs: Graphs) -> Encoding:
-        """Encode the graphs. If they have a member axis, it is merged with the instances."""
-        h, e = self.node_input(graphs.nodes), self.edge_input(graphs.edges)
-        shares = (graphs.adjacent / graphs.adjacent.sum(-1, keepdim=True))[..., None]
-        for layer in self.layers:
-            h, e = layer(h, e, shares)
+        """Encode the graphs for every member. One member's instances follow another's."""
+        h = self.node_input(_instances_last(graphs.nodes.movedim(-1, 1))[None])
+        # A last feature of 1 lets the bias be a column of the weight.
+        edges = _instances_last(nn.functional.pad(graphs.edges, (0, 1), value=1.0).movedim(-1, 1))
+        weight = torch.cat([self.edge_input.weight, self.edge_input.bias[..., None]], -1)
+        factors = weight, edges[None]
+        e = project(*factors)
+        adjacent = _instances_last(graphs.adjacent)
+        no_edge, degrees = torch.where(adjacent > 0, 0.0, -math.inf), adjacent.sum(1)
+        for depth, layer in enumerate(self.layers):
+            h, e = layer(h, e, no_edge, degrees, None if depth else factors)
         starts, weights = self.start.unbind(-2), self.context_query.weight.chunk(2, -1)
         anchors, lasts = (
-            _times(
-                torch.cat([h, start[..., None, None, :].expand_as(h[..., :1, :])], -2), weight.mT
-            )
+            project(weight, torch.cat([h, start[..., None, None].expand_as(h[:, :, :1])], 2))
             for start, weight in zip(starts, weights, strict=True)
         )
-        anchors = anchors + self.graph_query(h.mean(-2, keepdim=True))
-        keys, values = self.glimpse(h).chunk(2, -1)
-        keys = keys / math.sqrt(keys.shape[-1] / self.heads)
+        anchors = anchors + self.graph_query(h.mean(2, keepdim=True))
+        keys, values = self.glimpse(h).chunk(2, 1)
+        keys = keys / math.sqrt(keys.shape[1] / self.heads)
         # (W g)·k = g·(Wᵀ k): the output projection is applied to the keys once, not at every step.
-        pointers = _times(self.pointer(h), self.output.weight) / math.sqrt(h.shape[-1])
-        anchors, lasts, *attended = (
-            x.flatten(0, -3) for x in (anchors, lasts, keys, values, pointers)
-        )
-        return Encoding(anchors, lasts, *map(self._by_head, attended))
+        pointers = project(self.output.weight.mT @ self.pointer.weight / math.sqrt(h.shape[1]), h)
+        return Encoding(*map(self._by_head, (anchors, lasts, keys, values, pointers)))
 
     def decode(
         self, graphs: Graphs, encoding: Encoding, generators: Generators | None = None
@@ -152,24 +166,25 @@ class Policy(nn.Module):
 
     def _logits(self, encoding: Encoding, anchor: Tensor, last: Tensor, masks: Tensor) -> Tensor:
         """Steps × nodes × instances, not yet masked."""
-        query = self._by_head(_rows(encoding.anchors, anchor) + _rows(encoding.lasts, last))
+        query = _at_nodes(encoding.anchors, anchor) + _at_nodes(encoding.lasts, last)
         scores = (query[:, None] * encoding.keys).sum(3, keepdim=True)
         attention = (scores + torch.where(masks, 0.0, -math.inf)[:, :, None, None]).softmax(1)
         glimpse = (attention * encoding.values).sum(1, keepdim=True)
         return _LOGIT_LIMIT * (glimpse * encoding.pointers).sum((2, 3)).tanh()
 
     def _by_head(self, x: Tensor) -> Tensor:
-        """Instances × n × features, as n × heads × features of a head × instances."""
-        return x.flatten(1).T.contiguous().view(x.shape[1], self.heads, -1, len(x))
+        """Members × features × nodes × instances, in the layout of an `Encoding`."""
+        members, _, nodes, count = x.shape
+        return x.permute(2, 1, 0, 3).contiguous().view(nodes, self.heads, -1, members * count)
 
 
-def _times(x: Tensor, matrix: Tensor) -> Tensor:
-    """Each member's instances × nodes × features, times its matrix."""
-    return (x.flatten(-3, -2) @ matrix).view(*x.shape[:-1], -1)
+def _instances_last(x: Tensor) -> Tensor:
+    return x.movedim(0, -1).contiguous()
 
 
-def _rows(table: Tensor, chosen: Tensor) -> Tensor:
-    return table.gather(1, chosen[..., None].expand(-1, -1, table.shape[2]))
+def _at_nodes(table: Tensor, chosen: Tensor) -> Tensor:
+    """The entries of the nodes in `chosen`, which is instances × steps, with the steps first."""
+    return table.gather(0, chosen.T.contiguous()[:, None, None].expand(-1, *table.shape[1:]))
 
 
 def _allowed(eligible: Tensor, unvisited: Tensor, open_machine: Tensor) -> Tensor:

@@ -17,9 +17,10 @@ from trainables import seeding
 from trainables.scheduling import baselines
 from trainables.scheduling.graphs import as_graphs, makespan
 from trainables.scheduling.instances import Instances, generate, read_instances
+from trainables.scheduling.layers import BatchNormReLU
 from trainables.scheduling.optimum import optimum
 from trainables.scheduling.policy import Policy
-from trainables.stacked import Generators
+from trainables.stacked import Generators, Stack
 
 PROVED = sorted((Path(__file__).parent / "instances").glob("*.json"))
 ENCODERS = ["machine_aware", "reference"]
@@ -110,10 +111,43 @@ def test_schedules_are_sampled_with_the_probabilities_that_the_loss_uses(encoder
         assert abs(count - 8000 * chances[order]) < 4 * math.sqrt(8000 * chances[order]) + 1
 
 
+def test_each_member_is_normalised_as_by_torchs_batch_norm():
+    layer = BatchNormReLU(3)
+    layer.takes_members = True
+    with seeding.seeded(0):
+        torch.nn.init.normal_(layer.weight), torch.nn.init.normal_(layer.bias)
+        batches = 3 * torch.randn(3, 2, 3, 4, 5) + 1
+    stack, plain = Stack(layer, 2), torch.nn.BatchNorm2d(3)
+    plain.load_state_dict(layer.state_dict())
+    for training, batch in zip((True, True, False), batches, strict=True):
+        stack.train(training)
+        torch.testing.assert_close(stack(batch)[1:], plain.train(training)(batch[1:]).relu())
+        torch.testing.assert_close(stack.state(1), plain.state_dict())
+
+
+def test_the_encoder_follows_its_formulas():
+    graphs = graphs_of(generate(3, 4, 2, np.random.default_rng(0)))
+    policy, linear = policy_of("machine_aware").train(), torch.nn.Linear.forward
+
+    def activated(norm, x):
+        return torch.nn.BatchNorm1d.forward(norm, x.flatten(0, -2)).view_as(x).relu()
+
+    h, e = linear(policy.node_input, graphs.nodes), linear(policy.edge_input, graphs.edges)
+    shares = graphs.adjacent / graphs.adjacent.sum(2, keepdim=True)
+    for layer in policy.layers:
+        b, c, u, w = linear(layer.bcuw, h).chunk(4, -1)
+        e = e + activated(layer.edge_norm, linear(layer.a, e) + b[:, None] + c[:, :, None])
+        h = h + activated(
+            layer.node_norm, u + torch.einsum("bij,bijf,bjf->bif", shares, e.sigmoid(), w)
+        )
+    values = linear(policy.glimpse, h).chunk(2, -1)[1]
+    torch.testing.assert_close(policy(graphs).values.flatten(1, 2), values.permute(1, 2, 0))
+
+
 def test_only_the_machine_aware_encoder_tells_machines_apart():
     instances = Instances(np.ones((1, 2)), np.zeros((1, 2, 2)), np.array([[[1, 1], [1, 0]]], bool))
     for encoder, alike in (("reference", True), ("machine_aware", False)):
-        embeddings = policy_of(encoder)(graphs_of(instances, encoder)).lasts[0]
+        embeddings = policy_of(encoder)(graphs_of(instances, encoder)).lasts[..., 0]
         assert torch.allclose(embeddings[2], embeddings[3], atol=1e-6) == alike
 
 
