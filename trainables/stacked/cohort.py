@@ -11,10 +11,9 @@ from trainables import seeding
 from trainables.errors import Diverged, Failed
 from trainables.learner import Cohort, Metrics, Params
 from trainables.stacked.generators import Generators
+from trainables.stacked.memory import keep_freed_memory
 from trainables.stacked.parts import Group, Hyperparameters, Part, Positions, require_per_member
 from trainables.stacked.stack import Model, Stack
-
-_LARGEST_REUSED_BYTES = 31 * 2**20
 
 
 class Divergence(Part):
@@ -54,9 +53,7 @@ class StackedCohort(Group, Cohort):
         Cohort.__init__(self, members, data, seed, device)
         self.params = Hyperparameters(members, device)
         self.divergence = Divergence(len(members))
-        # Once a block this large has been freed, glibc reuses smaller ones (see mallopt(3)).
-        # Otherwise each step asks the kernel for its tensors anew, and pays for the page faults.
-        torch.empty(_LARGEST_REUSED_BYTES, dtype=torch.uint8)
+        keep_freed_memory()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse what no checkpoint would hold, since it would start again after each pause."""
