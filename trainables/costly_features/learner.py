@@ -19,7 +19,7 @@ from trainables.costly_features.schedule import Schedule, exploration
 from trainables.forks import saved_params
 from trainables.learner import Metrics, Params, State
 from trainables.stacked import Adam, Generators, PerMember, Stack, StackedCohort
-from trainables.stacked.layers import Linear
+from trainables.stacked.layers import Linear, linear
 
 _PRETRAINING_CHECK = 100
 """Steps between checks of the pretraining loss. A member stops when its loss no longer falls."""
@@ -41,9 +41,11 @@ class DuelingNetwork(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
             x = layer(x).relu_()
-        advantage: Tensor = self.advantage(x)
-        value: Tensor = self.value(x)
-        return advantage + (value - advantage.mean(-1, keepdim=True))
+        # Q is linear in both heads, so they are merged into one layer.
+        value, advantage = self.value, self.advantage
+        weight = advantage.weight + (value.weight - advantage.weight.mean(-2, keepdim=True))
+        bias = advantage.bias + (value.bias - advantage.bias.mean(-1, keepdim=True))
+        return linear(x, weight, bias)
 
 
 class CostlyFeatures(StackedCohort):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from trainables.differential_evolution.streams import Streams
 
@@ -64,26 +65,25 @@ def draw_donors(
     """`archived` says how many of each archive's first rows are in use."""
     count, size, _ = points.shape
     itself = np.eye(size, dtype=bool)
-    # Sorting random keys draws without replacement, and an infinite key is never drawn.
-    others = np.where(itself, np.inf, rng.random((count, size, size))).argsort(-1)[..., :5]
+    # Taking the least random keys draws without replacement, and an infinite key is never drawn.
+    others = _least(np.where(itself, np.inf, rng.random((count, size, size))), 5)
 
     keys = rng.random((count, size, 2 * size))
     keys[:, np.arange(size), np.arange(size)] = np.inf
     np.put_along_axis(keys, others[..., :1], np.inf, -1)
     unused = np.arange(2 * size) >= size + archived[:, None, None]
-    pooled = np.where(unused, np.inf, keys).argsort(-1)[..., :2]
+    pooled = _least(np.where(unused, np.inf, keys), 2)
 
-    offsets = points[:, :, None] - points[:, None]
-    distances = np.sqrt(np.einsum("pijd,pijd->pij", offsets, offsets))
+    distances = np.array([cdist(own, own) for own in points])
     weights = 1 - distances / distances.sum(-1, keepdims=True).clip(min=1e-300)
     waits = rng.standard_exponential(weights.shape) / weights.clip(min=1e-12)
-    close = np.where(itself, np.inf, waits).argsort(-1)[..., :3]
+    close = _least(np.where(itself, np.inf, waits), 3)
 
-    around = np.where(itself, -1, distances).argsort(-1)[..., : 1 + size // 10]
+    around = _least(np.where(itself, -1, distances), 1 + size // 10)
     local_best = np.take_along_axis(around, _pick(costs, around).argmin(-1)[..., None], -1)[..., 0]
 
     def each(source: Array, chosen: Array) -> list[Array]:
-        return list(np.moveaxis(_pick(source, chosen), 2, 0))
+        return [_pick(source, column) for column in np.moveaxis(chosen, 2, 0)]
 
     drawn = [
         points,
@@ -105,8 +105,10 @@ def among_the_best(points: Array, costs: Array, p: Array, rng: Streams) -> Array
 
 def mutate(chosen: Array, donors: Donors, f: Array, f2: Array) -> Array:
     """Each individual's mutant, under the mutation at position `chosen` of `MUTATIONS`."""
-    mutants = [formula(donors, f[..., None], f2[..., None]) for formula in MUTATIONS.values()]
-    return np.take_along_axis(np.array(mutants), chosen[None, ..., None], 0)[0]  # type: ignore[no-any-return]
+    # NumPy is slow to broadcast along an axis as short as the coordinates.
+    f, f2 = (factor[..., None].repeat(donors.x.shape[-1], -1) for factor in (f, f2))
+    mutants = np.array([formula(donors, f, f2) for formula in MUTATIONS.values()])
+    return np.asarray(mutants[(chosen, *np.indices(chosen.shape, sparse=True))])
 
 
 def repair(mutants: Array, parents: Array) -> Array:
@@ -138,4 +140,14 @@ def cross(
 def _pick(source: Array, chosen: Array) -> Array:
     """source[population, chosen[population, ...]]"""
     populations = np.arange(len(source)).reshape(-1, *[1] * (chosen.ndim - 1))
-    return np.asarray(source[populations, chosen])
+    rows = source.reshape(-1, *source.shape[2:])
+    return np.asarray(rows.take(populations * source.shape[1] + chosen, 0))
+
+
+def _least(keys: Array, count: int) -> Array:
+    """`keys.argsort(-1)[..., :count]`, but faster for a few. It overwrites `keys`."""
+    rows, found = keys.reshape(-1, keys.shape[-1]), []
+    for _ in range(count):
+        found.append(rows.argmin(1))
+        rows[np.arange(len(rows)), found[-1]] = np.inf
+    return np.stack(found, 1).reshape(*keys.shape[:-1], count)

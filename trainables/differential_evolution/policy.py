@@ -1,6 +1,7 @@
 """RLDE-AFL's networks: a feature extractor that attends both ways, an actor and a critic."""
 
 import functools
+import math
 
 import torch
 from torch import Tensor, nn
@@ -9,11 +10,12 @@ from trainables.differential_evolution.operators import CROSSOVERS, MUTATIONS
 from trainables.ppo.distributions import Choice, Distribution, Gaussian
 from trainables.ppo.networks import Policy, mlp
 from trainables.stacked import Generators
-from trainables.stacked.layers import LayerNorm, Linear
+from trainables.stacked.layers import LayerNorm, Linear, linear
 
 _BUDGET_FEATURES = 16
 _FEED_FORWARD = 16
 _ACTOR_HIDDEN = 32
+_MAX_UNFUSED_TOKENS = 32
 
 
 class AttentionBlock(nn.Module):
@@ -28,12 +30,33 @@ class AttentionBlock(nn.Module):
         self.second_norm = LayerNorm(hidden)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        # The fused kernel takes four axes.
-        projected = self.query_key_value(tokens).flatten(0, -4).chunk(3, dim=-1)
-        attended = nn.functional.scaled_dot_product_attention(*projected).reshape(tokens.shape)
-        tokens = self.first_norm(tokens + self.output(attended))
+        tokens = self.first_norm(self._attend(tokens) + tokens)
         mixed: Tensor = self.second_norm(tokens + self.feed_forward(tokens))
         return mixed
+
+    def _attend(self, tokens: Tensor) -> Tensor:
+        """With one head, the four projections merge into two, and the tokens are their own keys.
+
+        qᵢ·kⱼ = (Kᵀqᵢ)·xⱼ plus a term without j, which the softmax ignores. The attention weights
+        sum to 1, so the values' projection can come after their mean.
+        """
+        projections = self.query_key_value
+        affine = torch.cat([projections.weight, projections.bias[..., None]], -1)
+        query, key, value = affine.chunk(3, -2)
+        before = key[..., :-1].mT @ query / math.sqrt(tokens.shape[-1])
+        after = self.output.weight @ value
+        queries = linear(tokens, before[..., :-1], before[..., -1])
+        means = _weighted_means(queries.flatten(0, -3), tokens.flatten(0, -3))
+        return linear(means.view_as(tokens), after[..., :-1], after[..., -1] + self.output.bias)
+
+
+def _weighted_means(queries: Tensor, tokens: Tensor) -> Tensor:
+    """softmax(queries · tokensᵀ) · tokens, for a batch of sequences."""
+    if tokens.shape[1] <= _MAX_UNFUSED_TOKENS:
+        return tokens.bmm(queries.mT).softmax(1).mT.bmm(tokens)
+    # The fused kernel is slower on short sequences, but it never stores the square of their length.
+    attention = nn.functional.scaled_dot_product_attention
+    return attention(queries[:, None], tokens[:, None], tokens[:, None], scale=1.0)[:, 0]
 
 
 @functools.cache
@@ -60,9 +83,9 @@ class Extractor(nn.Module):
         by_dimension = points.mT.unsqueeze(-1)
         costs = cost.unsqueeze(-3).expand(*by_dimension.shape[:-1], -1)
         tokens = self.embed(torch.cat([by_dimension, costs], dim=-1))
-        tokens = self.across_individuals(tokens).transpose(-3, -2)
-        tokens = tokens + 0.5 * sinusoids(dimension, tokens.shape[-1], tokens.device)
-        tokens = self.across_dimensions(tokens.contiguous())
+        tokens = self.across_individuals(tokens).transpose(-3, -2).contiguous()
+        tokens.add_(sinusoids(dimension, tokens.shape[-1], tokens.device), alpha=0.5)
+        tokens = self.across_dimensions(tokens)
         return torch.cat([tokens.mean(-2), self.budget(used)], dim=-1)
 
 

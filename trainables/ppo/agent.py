@@ -59,7 +59,7 @@ class Agent(Group):
     ) -> None:
         self.device = str(policy.weights.device)
         self.policy = policy
-        self.standardizer = Standardizer(len(policy), standardized, self.device)
+        self.standardizer = Standardizer(len(policy), standardized)
         self.optimizer = Adam(policy)
         self.generator = generators
         self.updates = PerMember([0] * len(policy))
@@ -79,7 +79,7 @@ class Agent(Group):
         generators: Generators | None = None,
     ) -> NDArray[Any]:
         """The likeliest actions, or sampled ones if generators are given. Nothing is learned."""
-        seen = self.standardizer(self._tensor(observations), positions)
+        seen = self._tensor(self.standardizer(observations, positions))
         distribution, values = self.policy(seen, positions=positions)
         actions = distribution.mode() if generators is None else distribution.sample(generators)
         self._divergence.check("the policy's outputs", actions, values, positions=positions)
@@ -118,9 +118,9 @@ class Agent(Group):
     def _step(self, environments: Environments) -> tuple[tuple[Tensor, ...], tuple[Any, ...]]:
         """Act once. Autograd cannot use these tensors, but it can use what `collect` stacks."""
         live = environments.live.copy()
-        raw = self._tensor(environments.observe())
-        self.standardizer.update(raw, torch.from_numpy(live).to(self.device))
-        observations = self.standardizer(raw)
+        raw = environments.observe()
+        self.standardizer.update(raw, live)
+        observations = self._tensor(self.standardizer(raw))
         distribution, values = self.policy(observations)
         actions = distribution.sample(self.generator.only(np.asarray(live.any(1))))
         outcome = environments.step(_playable(actions))
@@ -240,11 +240,11 @@ class Agent(Group):
         return {name: part.state(position) for name, part in parts.items()}
 
     def _values(self, observations: NDArray[Any], positions: Positions = None) -> NDArray[Any]:
-        seen = self.standardizer(self._tensor(observations), positions)
+        seen = self._tensor(self.standardizer(observations, positions))
         return np.asarray(self.policy(seen, positions=positions)[1].cpu())
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.tensor(array, dtype=torch.float32, device=self.device)
+        return torch.from_numpy(array).to(self.device, torch.float32)
 
 
 def _padded(minibatches: Sequence[Tensor], limit: int) -> Tensor:

@@ -17,7 +17,7 @@ from trainables.ppo.environments import Outcome
 from trainables.ppo.gym_environments import GymEnvironments, Task
 from trainables.ppo.networks import Policy, Standardizer, mlp, orthogonal
 from trainables.stacked import PerMember, StackedCohort
-from trainables.stacked.layers import Tanh
+from trainables.stacked.layers import TanhNetwork
 
 
 class ActorCritic(Policy):
@@ -27,8 +27,8 @@ class ActorCritic(Policy):
         super().__init__()
         body = (task.observation_size, hidden, hidden)
         outputs = spaces.flatdim(task.action_space)
-        self.actor = orthogonal(mlp(*body, outputs, activation=Tanh), 0.01)
-        self.critic = orthogonal(mlp(*body, 1, activation=Tanh), 1.0)
+        self.actor = orthogonal(TanhNetwork(*mlp(*body, outputs, activation=nn.Tanh)), 0.01)
+        self.critic = orthogonal(TanhNetwork(*mlp(*body, 1, activation=nn.Tanh)), 1.0)
         continuous = isinstance(task.action_space, spaces.Box)
         self.log_deviation = nn.Parameter(torch.zeros(outputs)) if continuous else None
 
@@ -142,7 +142,7 @@ class ScaledRewards:
     def step(self, actions: NDArray[Any]) -> Outcome:
         outcome = self._environments.step(actions)
         returns = (self._gamma * self.returns + outcome.rewards).astype(np.float32)
-        self._moments.update(torch.from_numpy(returns[..., None]), torch.from_numpy(self._wanted))
+        self._moments.update(returns[..., None], self._wanted)
         self.returns = returns * (self._wanted & ~outcome.ended)
-        scaled = (outcome.rewards / self._moments.deviation().numpy()).clip(-10, 10)
+        scaled = (outcome.rewards / self._moments.deviation()).clip(-10, 10)
         return outcome._replace(rewards=np.where(self._wanted, scaled, outcome.rewards))

@@ -2,8 +2,11 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from trainables.ppo.distributions import Distribution
@@ -40,37 +43,43 @@ def orthogonal(network: nn.Sequential, last_gain: float) -> nn.Sequential:
 
 
 class Standardizer(Tensors):
-    """Standardises the first `size` columns by the mean and variance of a member's rows so far."""
+    """Standardises the first `size` columns by the mean and variance of a member's rows so far.
 
-    def __init__(self, members: int, size: int, device: str = "cpu") -> None:
+    It runs at every step of the environments, so it computes in NumPy, whose calls cost less.
+    """
+
+    def __init__(self, members: int, size: int) -> None:
         self.size = size
-        self.count = torch.zeros(members, dtype=torch.int64, device=device)
-        self.mean = torch.zeros(members, size, device=device)
-        self.variance = torch.ones(members, size, device=device)
+        self.count = torch.zeros(members, dtype=torch.int64)
+        self.mean = torch.zeros(members, size)
+        self.variance = torch.ones(members, size)
 
-    def update(self, rows: Tensor, counted: Tensor | None = None) -> None:
-        """Take members × rows × columns. `counted` marks the rows to take, if not all of them."""
+    @np.errstate(all="ignore")
+    def update(self, rows: NDArray[Any], counted: NDArray[np.bool_]) -> None:
+        """Take members × rows × columns. `counted` marks the rows to take."""
         if not self.size:
             return
-        if counted is None:
-            counted = rows.new_ones(rows.shape[:2], dtype=torch.bool)
-        rows, added = rows[..., : self.size], counted.sum(1)
-        shares = (counted / self.count.add_(added).clamp(min=1)[:, None])[:, None]
+        count, mean, variance = self.count.numpy(), self.mean.numpy(), self.variance.numpy()
+        rows = rows[..., : self.size].astype(np.float32, copy=False)
+        count += counted.sum(1)
+        shares = (counted / np.maximum(count, 1)[:, None]).astype(np.float32)[:, None]
         # Welford's update, for several rows at once.
-        before = rows - self.mean[:, None]
-        self.mean.add_(shares.bmm(before)[:, 0])
-        spread = shares.bmm(before.mul_(rows - self.mean[:, None]))[:, 0]
-        self.variance.mul_(1 - shares.sum(2)).add_(spread)
+        before = rows - mean[:, None]
+        mean += (shares @ before)[:, 0]
+        before *= rows - mean[:, None]
+        variance *= 1 - shares.sum(2)
+        variance += (shares @ before)[:, 0]
 
-    def deviation(self) -> Tensor:
-        return self.variance.clamp(min=_SMALLEST_DEVIATION**2).sqrt_()
+    def deviation(self) -> NDArray[np.float32]:
+        return np.asarray(np.sqrt(np.maximum(self.variance.numpy(), _SMALLEST_DEVIATION**2)))
 
-    def __call__(self, rows: Tensor, positions: Positions = None) -> Tensor:
-        if not self.size:
-            return rows
-        index = index_of(positions)
-        standard = rows[..., : self.size] - self.mean[index, None]
-        standard.div_(self.deviation()[index, None]).clamp_(-_LARGEST_STANDARD, _LARGEST_STANDARD)
-        if self.size == rows.shape[-1]:
-            return standard
-        return torch.cat([standard, rows[..., self.size :]], dim=-1)
+    @np.errstate(all="ignore")
+    def __call__(self, rows: NDArray[Any], positions: Positions = None) -> NDArray[np.float32]:
+        """A standardised copy of the rows of the members at `positions`."""
+        index, rows = index_of(positions), rows.astype(np.float32, order="C")
+        if self.size:
+            standard = rows[..., : self.size]
+            standard -= self.mean.numpy()[index, None]
+            standard /= self.deviation()[index, None]
+            standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard)
+        return rows

@@ -3,6 +3,7 @@
 Outside a stack, they behave as the PyTorch layers that they derive from.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,19 +12,18 @@ from torch import Tensor, nn
 _MINUS_ONE = torch.tensor(-1.0)
 
 
-def _along_members(weight: Tensor, like: Tensor) -> Tensor:
-    """`weight`, of members × features, with axes between the two so that it broadcasts."""
-    return weight.view(len(weight), *[1] * (like.dim() - 2), -1)
-
-
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if self.weight.dim() == 2:
-            return super().forward(input)
-        rows = input.flatten(1, -2)
-        apply: Any = _Affine.apply if torch.is_grad_enabled() else _affine
-        product: Tensor = apply(rows, self.weight, self.bias)
-        return product if input.dim() == 3 else product.view(*input.shape[:-1], -1)
+        return linear(input, self.weight, self.bias)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`torch.nn.functional.linear`, for weights that may have a member axis."""
+    if weight.dim() == 2:
+        return nn.functional.linear(input, weight, bias)
+    apply: Any = _Affine.apply if torch.is_grad_enabled() else _affine
+    product: Tensor = apply(input.flatten(1, -2), weight, bias)
+    return product if input.dim() == 3 else product.view(*input.shape[:-1], -1)
 
 
 def _affine(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -45,14 +45,19 @@ class _Affine(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, weight = context.saved_tensors
-        of_rows, _, of_bias = context.needs_input_grad
-        widens = weight.shape[1] > weight.shape[2]
-        return (
-            gradient.bmm(weight) if of_rows else None,
-            rows.mT.bmm(gradient).mT if widens else gradient.mT.bmm(rows),
-            gradient.sum(1) if of_bias else None,
-        )
+        return _affine_gradients(gradient, *context.saved_tensors, *context.needs_input_grad[::2])
+
+
+def _affine_gradients(
+    gradient: Tensor, rows: Tensor, weight: Tensor, of_rows: bool, of_bias: bool
+) -> tuple[Any, ...]:
+    """The gradients of the rows, the weight and the bias, with None for one that is not wanted."""
+    widens = weight.shape[1] > weight.shape[2]
+    return (
+        gradient.bmm(weight) if of_rows else None,
+        rows.mT.bmm(gradient).mT if widens else gradient.mT.bmm(rows),
+        gradient.sum(1) if of_bias else None,
+    )
 
 
 class LayerNorm(nn.LayerNorm):
@@ -62,52 +67,53 @@ class LayerNorm(nn.LayerNorm):
         if self.weight.dim() == 1:
             return super().forward(input)
         standard = nn.functional.layer_norm(input, self.normalized_shape, eps=self.eps)
-        weight, bias = _along_members(self.weight, input), _along_members(self.bias, input)
-        return torch.addcmul(bias, standard, weight)
+        shape = self.weight.shape[0], *[1] * (input.dim() - 2), -1
+        return torch.addcmul(self.bias.view(shape), standard, self.weight.view(shape))
 
 
-class BatchNorm(nn.BatchNorm1d):
-    """Batch normalisation whose channels are the last axis. Each member has its own statistics."""
+class TanhNetwork(nn.Sequential):
+    """`Linear` layers with biases, and `nn.Tanh` between them.
 
-    def forward(self, input: Tensor) -> Tensor:
-        if self.weight.dim() == 1:
-            return super().forward(input.flatten(0, -2)).view_as(input)
-        means, variances, batches = self.running_mean, self.running_var, self.num_batches_tracked
-        assert means is not None and variances is not None and batches is not None
-        if not self.training:
-            scale = self.weight * (variances + self.eps).rsqrt()
-            shift = self.bias - means * scale
-            return torch.addcmul(_along_members(shift, input), input, _along_members(scale, input))
-        batches.add_(1)
-        # A call for each member is faster than moving the members into the axis of the channels.
-        members = zip(input.flatten(1, -2), means, variances, self.weight, self.bias, strict=True)
-        options = True, self.momentum or 0.0, self.eps
-        return torch.stack([nn.functional.batch_norm(*own, *options) for own in members]).view_as(
-            input
-        )
-
-
-class Tanh(nn.Module):
-    """tanh(x) as 2σ(2x) − 1, in place. PyTorch's is several times slower on AMD processors."""
+    In a stack it takes members × rows × features, and is one step of autograd, which saves calls.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
-        if not input.requires_grad:
-            return _tanh(input)
-        output: Tensor = _Tanh.apply(input)  # type: ignore[no-untyped-call]
+        weights = [weight for layer in list(self)[::2] for weight in (layer.weight, layer.bias)]
+        output: Tensor
+        if weights[0].dim() == 2:
+            output = super().forward(input)  # type: ignore[no-untyped-call]
+        elif torch.is_grad_enabled():
+            output = _TanhNetwork.apply(input, *weights)  # type: ignore[no-untyped-call]
+        else:
+            output = _activations(input, weights)[-1]
         return output
 
 
-def _tanh(input: Tensor) -> Tensor:
-    return torch.add(_MINUS_ONE, input.add_(input).sigmoid_(), alpha=2, out=input)
+def _activations(rows: Tensor, weights: Sequence[Tensor]) -> list[Tensor]:
+    """The input of each layer, and then the last one's output."""
+    found = [rows]
+    for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+        # tanh(x) = 2σ(2x) − 1. PyTorch's own tanh is several times slower on AMD processors.
+        doubled = torch.baddbmm(bias.unsqueeze(1), found[-1], weight.mT, beta=2, alpha=2)
+        found.append(torch.add(_MINUS_ONE, doubled.sigmoid_(), alpha=2, out=doubled))
+    return [*found, _affine(found[-1], *weights[-2:])]
 
 
-class _Tanh(torch.autograd.Function):
+class _TanhNetwork(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, input: Tensor) -> Tensor:
-        context.mark_dirty(input)
-        context.save_for_backward(_tanh(input))
-        return input
+    def forward(context: Any, rows: Tensor, *weights: Tensor) -> Tensor:
+        *inputs, output = _activations(rows, weights)
+        context.save_for_backward(*inputs, *weights[::2])
+        return output
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
-        return torch.ops.aten.tanh_backward(gradient, *context.saved_tensors)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        saved, found = context.saved_tensors, list[Tensor]()
+        depth, of_rows = len(saved) // 2, context.needs_input_grad[0]
+        for at in reversed(range(depth)):
+            rows, weight = saved[at], saved[depth + at]
+            gradient, *own = _affine_gradients(gradient, rows, weight, at > 0 or of_rows, True)
+            found[:0] = own
+            if at > 0:
+                torch.ops.aten.tanh_backward.grad_input(gradient, rows, grad_input=gradient)
+        return gradient, *found

@@ -47,7 +47,7 @@ class Stack(Part, Generic[Model]):
         self._views = self.split(self.weights.detach())
 
     def __len__(self) -> int:
-        return len(self.weights)
+        return self.weights.shape[0]
 
     def __call__(self, *inputs: Any, positions: Positions = None) -> Any:
         """Run every member, or those at `positions`, each on its own row of every input."""
@@ -81,7 +81,7 @@ class Stack(Part, Generic[Model]):
     def split(self, rows: Tensor) -> dict[str, Tensor]:
         """Views of `rows`, which are laid out as `weights`, in the shapes of the parameters."""
         pieces = zip(self._shapes.items(), rows.split_with_sizes(self._sizes, 1), strict=True)
-        return {name: piece.view(len(rows), *shape) for (name, shape), piece in pieces}
+        return {name: piece.view(-1, *shape) for (name, shape), piece in pieces}
 
     def columns_of(self, module: str) -> slice:
         """The columns of `weights` that hold a submodule's parameters. "" is the whole model."""

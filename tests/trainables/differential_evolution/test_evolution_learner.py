@@ -5,7 +5,8 @@ import torch
 import trainables
 from tests.trainables.differential_evolution.tiny import TINY
 from trainables import seeding
-from trainables.differential_evolution.policy import Controller
+from trainables.differential_evolution.policy import AttentionBlock, Controller
+from trainables.stacked import Stack
 
 SPEC = trainables.spec("rl_de")
 
@@ -23,6 +24,25 @@ def test_features_follow_the_individuals_and_know_the_order_of_dimensions():
     assert not torch.allclose(
         extractor(seen[..., [1, 0, *range(2, 7)]]), extractor(seen), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("length", [5, 40])
+def test_an_attention_block_and_its_gradient_are_those_of_torchs_encoder_layer(length):
+    with seeding.seeded(0):
+        block, tokens = AttentionBlock(8), torch.randn(1, 2, 3, length, 8)
+        layer = torch.nn.TransformerEncoderLayer(8, 1, 16, dropout=0.0, batch_first=True)
+        direction = torch.randn(6, length, 8)
+    layer.self_attn.in_proj_weight, layer.self_attn.in_proj_bias = (
+        block.query_key_value.parameters()
+    )
+    layer.self_attn.out_proj, (layer.linear1, _, layer.linear2) = block.output, block.feed_forward
+    layer.norm1, layer.norm2, block.takes_members = block.first_norm, block.second_norm, True
+    stack = Stack(block, 1)
+    found, expected = stack(tokens).flatten(0, 2), layer(tokens.flatten(0, 2))
+    torch.testing.assert_close(found, expected)
+    ((found + expected) * direction).sum().backward()
+    gradient = torch.cat([weight.grad.flatten() for weight in block.parameters()])
+    torch.testing.assert_close(stack.weights.grad[0], gradient, atol=1e-4, rtol=1e-4)
 
 
 def test_a_pass_reports_its_diagnostics():

@@ -136,16 +136,16 @@ def test_samples_follow_their_distribution():
 
 def test_running_statistics_are_those_of_all_of_a_members_counted_rows():
     rng = np.random.default_rng(0)
-    rows = torch.tensor(rng.normal([100, -1, 5], [2, 0.1, 1], (2, 60, 3)), dtype=torch.float32)
-    counted = torch.from_numpy(rng.random((2, 60)) < [[1], [0.5]])
+    rows = rng.normal([100, -1, 5], [2, 0.1, 1], (2, 60, 3))
+    counted = rng.random((2, 60)) < [[1], [0.5]]
     counted[1, :8] = False
     standardizer = Standardizer(2, 2)
     for part in np.split(np.arange(60), [1, 8, 30]):
         standardizer.update(rows[:, part], counted[:, part])
     for found, own, taken in zip(standardizer(rows), rows, counted, strict=True):
-        expected = (own - own[taken].mean(0)) / own[taken].std(0, correction=0)
+        expected = (own - own[taken].mean(0)) / own[taken].std(0)
         expected[:, 2] = own[:, 2]
-        assert found.numpy() == pytest.approx(expected.numpy(), abs=1e-4)
+        assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_values_count_beyond_a_time_limit_or_the_rollout_but_not_beyond_an_end():

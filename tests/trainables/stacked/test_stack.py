@@ -31,9 +31,9 @@ def convolutional():
 
 
 def dense(kind):
-    batch_norm = layers.BatchNorm if kind is layers else nn.BatchNorm1d
-    first = [kind.Linear(6, 9, bias=False), batch_norm(9), kind.Linear(9, 5), kind.LayerNorm(5)]
-    model = nn.Sequential(*first, kind.Linear(5, 5), kind.Tanh(), kind.Linear(5, 1))
+    first = [kind.Linear(6, 9, bias=False), kind.Linear(9, 5), kind.LayerNorm(5)]
+    last = [kind.Linear(5, 7), nn.Tanh(), kind.Linear(7, 5), nn.Tanh(), kind.Linear(5, 1)]
+    model = nn.Sequential(*first, (layers.TanhNetwork if kind is layers else nn.Sequential)(*last))
     model.takes_members = kind is layers
     return model
 
