@@ -78,7 +78,8 @@ class TanhNetwork(nn.Sequential):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        weights = [weight for layer in list(self)[::2] for weight in (layer.weight, layer.bias)]
+        layers: list[Any] = list(self)[::2]
+        weights = [weight for layer in layers for weight in (layer.weight, layer.bias)]
         output: Tensor
         if weights[0].dim() == 2:
             output = super().forward(input)  # type: ignore[no-untyped-call]
