@@ -129,6 +129,12 @@ def test_the_footnote_names_the_limit_that_the_cells_had(inline, command, result
     assert "with 3 trials a task." in footnote(result.path)
 
 
+def test_a_single_comparison_needs_no_correction(inline, command):
+    learners = {"one": learner(), "other": learner(floor=2)}
+    path = inline(source(learners, trials=4, confirm={"top": 1, "seeds": 3})).path
+    assert "(a t-test at 5%)" in command("compare", path)[1]
+
+
 def test_a_trial_that_breaks_a_constraint_is_never_drawn_as_the_best(inline):
     def fit(params):
         return {"loss": params["x"], "cost": -params["x"]}

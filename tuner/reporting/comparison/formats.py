@@ -123,6 +123,8 @@ def _by_task(comparison: Comparison) -> Grid:
         notes.append("A value without an interval was the same on every seed.")
     signs = {one.sign for row in rows for one in row}
     tests = f"t-tests at 5%, with Holm's correction for {comparison.tests} comparisons"
+    if comparison.tests == 1:
+        tests = "a t-test at 5%"
     notes += ["* is the best."] * ("*" in signs)
     notes += [f"= cannot be told apart from it ({tests})."] * bool(comparison.tests)
     notes += ["? could not be tested against it."] * ("?" in signs)
