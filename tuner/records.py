@@ -21,6 +21,9 @@ with `edges` and `counts`."""
 SOURCE_STEP = "_step"
 """The name under which a row holds TensorBoard's or W&B's own step. It is not a metric."""
 
+STOPPED_BY_COMMAND = "stopped by command"
+"""The `reason` of a pruned trial that the user stopped, rather than the search."""
+
 
 @dataclass
 class Record:

@@ -226,6 +226,27 @@ def test_under_noise_it_repeats_contenders_and_passes_over_the_luckiest_run():
         assert len({(str(t.params), t.seed) for t in result.records}) == len(result.records)
 
 
+def test_a_trial_that_a_command_stopped_is_not_counted_as_stopped_by_auto(tmp_path):
+    folder = tmp_path / "s"
+    with tuner.Study(spec(12), folder) as study:
+        first = study.ask()
+        study.report(first, 9.0)
+    tuner.stop(folder, trial=0)
+    result = search(spec(12), telling, out=folder)
+    stopped, *others = (trial for trial in result.records if trial.state == "pruned")
+    assert stopped.reason == "stopped by command"
+    steps = [trial.step for trial in others if trial.repeats is None]
+    assert f"auto stopped {len(steps)} early, none before pass {min(steps):g}." in describe(result)
+
+
+@pytest.mark.parametrize(("trainings", "is_measured"), [(3, False), (8, True)])
+def test_the_spread_between_seeds_is_given_only_from_several_repeats(trainings, is_measured):
+    source = spec(trainings, {"x": {"values": [0.1, 0.1001]}}, passes=1)
+    text = describe(search(source, lambda params, at, seed: params["x"] + seed % 2))
+    assert "Seeds differ in loss" in text
+    assert ("Seeds differ in loss, by about" in text) == is_measured
+
+
 def test_a_poor_default_fades():
     parameters = {"x": {**UNIT, "default": 0.95}, "y": {**UNIT, "default": 0.05}}
     result = search(spec(25, parameters, passes=1), lambda params, at, seed: bowl(params))

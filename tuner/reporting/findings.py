@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from tuner.records import STOPPED_BY_COMMAND
 from tuner.reporting.constraints import shortfall
 from tuner.result import Result
 from tuner.search.defaults import default_trial
@@ -11,6 +12,8 @@ from tuner.search.repeats import SeedEvidence
 
 _GOOD, _ROUGH = 0.6, 0.4
 _FEWEST_COMPLETE = 4
+_FEWEST_REPEATS = 3
+"""With fewer, the spread between seeds often comes out many times too small."""
 
 
 def about_the_search(result: Result) -> list[str]:
@@ -74,8 +77,9 @@ def _about_early_values(result: Result) -> Iterator[str]:
     elif correlation >= _ROUGH:
         guide = "good" if correlation >= _GOOD else "rough"
         learnt = f"Values at {axis} {rung:.12g} were a {guide} guide to the final ones"
-    stops = sorted(t.step for t in result.records if t.state == "pruned" and t.repeats is None)
-    did = "No trial was stopped early"
+    pruned = (t for t in result.records if t.state == "pruned" and t.repeats is None)
+    stops = sorted(trial.step for trial in pruned if trial.reason != STOPPED_BY_COMMAND)
+    did = "No trial was stopped early by auto"
     if stops:
         did = (
             f"Of {len(result.records)} trials, auto stopped {len(stops)} early, none before "
@@ -91,7 +95,8 @@ def _about_seeds(result: Result) -> Iterator[str]:
     if not evidence.differing:
         return
     by = ""
-    if deviation := evidence.deviation(log=objective.log):
+    deviation = evidence.deviation(log=objective.log)
+    if deviation and evidence.degrees_of_freedom >= _FEWEST_REPEATS:
         by = f", by about {deviation:.2g}"
         if objective.log:
             by = (

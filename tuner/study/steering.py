@@ -16,6 +16,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from tuner.config.document import to_yaml
 from tuner.errors import InputError
 from tuner.observer import Observer
+from tuner.records import STOPPED_BY_COMMAND
 from tuner.search.schedulers import Stop
 from tuner.store import Writer
 from tuner.store.events import CommandAccepted, RunDropped
@@ -24,7 +25,6 @@ from tuner.study.base import BaseStudy
 from tuner.study.command_checks import accept
 from tuner.study.commands import Command, Receipt
 
-STOP_REASON = "stopped by command"
 _POLL_SECONDS = 0.1
 
 
@@ -76,7 +76,7 @@ class Steering:
         trials = [state.by_number[number] for number in record.trials if number in state.by_number]
         if record.command == "stop":
             for trial in trials:
-                study.apply(Stop(trial, STOP_REASON))
+                study.apply(Stop(trial, STOPPED_BY_COMMAND))
         elif record.command == "add" and record.params is not None and not trials:
             study.queue.appendleft(study.add_trial(record.params))
         elif record.command == "retry":
