@@ -223,6 +223,7 @@ def test_under_noise_it_repeats_contenders_and_passes_over_the_luckiest_run():
         assert (lucky is not result.best) == ("had the best single score" in describe(result))
         for trial in (trial for trial in result.records if trial.repeats is not None):
             assert trial.params == result.records[trial.repeats].params
+            assert result.trials.reason[trial.number].startswith(f"repeats trial {trial.repeats} ")
         assert len({(str(t.params), t.seed) for t in result.records}) == len(result.records)
 
 
@@ -245,6 +246,17 @@ def test_the_spread_between_seeds_is_given_only_from_several_repeats(trainings, 
     text = describe(search(source, lambda params, at, seed: params["x"] + seed % 2))
     assert "Seeds differ in loss" in text
     assert ("Seeds differ in loss, by about" in text) == is_measured
+
+
+def test_the_luckiest_run_is_mentioned_if_confirmation_passes_over_it():
+    def loss(params, at, seed):
+        return bowl(params) + random.Random(f"{params}{seed}").gauss(0, 0.1)
+
+    keys = {"passes": 1, "confirm": {"top": 1, "seeds": 2}}
+    results = [search(spec(30, seed=100 * seed, **keys), loss) for seed in range(3)]
+    passed_over = [min(one.ranking, key=lambda t: t.value) is not one.best for one in results]
+    assert any(passed_over)
+    assert passed_over == ["had the best single score" in describe(one) for one in results]
 
 
 def test_a_poor_default_fades():

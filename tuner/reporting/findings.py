@@ -110,7 +110,9 @@ def _about_seeds(result: Result) -> Iterator[str]:
     if lost := sum(trial.state in ("diverged", "failed") for trial in repeats):
         yield f"Of those, {lost} diverged or failed, although the first seed had not."
     luckiest = min(result.ranking, key=lambda trial: losses([objective], trial), default=None)
-    if best and luckiest and not result.confirmation and luckiest.values != best.values:
+    candidates = result.confirmation.candidates if result.confirmation else ()
+    is_explained = any(one.trial is luckiest for one in candidates)
+    if best and luckiest and not is_explained and luckiest.values != best.values:
         yield (
             f"Trial {luckiest.number} had the best single score, but over all seeds and similar "
             f"trials, trial {best.number} is expected to do better."

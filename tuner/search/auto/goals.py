@@ -8,10 +8,13 @@ import numpy as np
 from tuner.search.auto import gains
 from tuner.search.auto.encoding import Floats, Indices
 from tuner.search.auto.model import Belief, CurveModel
+from tuner.search.auto.scores import DIVERGED
 
 _ANCHORS = 6
 _SAMPLES, _DIRECTIONS = 32, 24
 _MARGIN = 0.5
+_LOST = DIVERGED / 2
+"""A score above this is taken for a divergence."""
 
 
 class Prospects(NamedTuple):
@@ -37,12 +40,13 @@ class Goal(Protocol):
 class AnyFeasibleTrial:
     """Until a trial meets the constraints, any that does is a gain (Gelbart et al., 2014)."""
 
-    def __init__(self, feasible: Floats) -> None:
-        """`feasible` has each row's chance to meet them."""
-        self.anchors = np.argsort(-feasible, kind="stable")[:_ANCHORS]
+    def __init__(self, feasible: Floats, means: Floats) -> None:
+        """`feasible` has each row's chance to meet them, and `means` its expected score."""
+        self.anchors = np.lexsort([-feasible, means > _LOST])[:_ANCHORS]
 
     def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
-        return np.ones_like(means[0])
+        """A trial that diverges meets nothing, and tells the constraints' models nothing."""
+        return gains.chance(_LOST - means[0], np.sqrt(variances[0]))
 
     def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
         return Prospects(1 / np.maximum(1 - done, 1e-3), np.ones_like(done))

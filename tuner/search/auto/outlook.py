@@ -65,7 +65,8 @@ class Outlook:
         self.leaders: list[Trial] = []
         """With one objective, the trials that can win, in the order of the model's belief."""
         if constraints and not eligible.size:
-            self._goal = AnyFeasibleTrial(self.feasible(table.points, table.configurations))
+            feasible = self.feasible(table.points, table.configurations)
+            self._goal = AnyFeasibleTrial(feasible, means[0])
         elif models[1:]:
             self._goal = BestFront(means, eligible, rng)
         else:

@@ -177,9 +177,6 @@ class Tables:
         scaled[np.isinf(scaled[:, 0]), 0] = np.nan  # The metric may be logged only at the end.
         # A constraint that is met exactly, as `==` is, must not look like a toss-up.
         scaled = np.clip(np.where(amounts == 0, -0.5, scaled), -3, 3)
-        if not self.has_eligible():
-            # Otherwise the places where runs diverge would stay unknown, and look the most hopeful.
-            scaled[[trial.state in ("diverged", "failed") for trial in trials], -1] = 3
         configurations = _configurations(trials, len(trials))
         return Table(self.points(trials), configurations, scaled, np.array(rungs))
 
