@@ -3,13 +3,16 @@
 import math
 import statistics
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.config import coverage
+from tuner.config import Objective, coverage
 from tuner.records import Trial
+from tuner.search.ranking import scaled_loss
 from tuner.store import SweepState
 
 _MOST_LOST = 2
+_STANDARD_ERRORS = 3
 
 
 def mirrors(state: SweepState, trial: Trial) -> bool:
@@ -69,6 +72,23 @@ class SeedEvidence:
     @property
     def degrees_of_freedom(self) -> int:
         return sum(len(own) - 1 for own in self.values.values())
+
+    def contenders(self, objective: Objective, trials: Sequence[Trial]) -> list[Trial]:
+        """Return the trials whose means over their seeds are not clearly behind the best one."""
+        if not trials or (deviation := self.deviation(log=objective.log)) is None:
+            return list(trials)
+        from scipy.special import stdtrit
+
+        margin = max(_STANDARD_ERRORS, stdtrit(self.degrees_of_freedom, 0.975)) * deviation
+        values = (self.values.get(trial.number) or trial.values or [] for trial in trials)
+        losses = [[scaled_loss(objective, value) for value in own] for own in values]
+        best = min(losses, key=statistics.fmean)
+        return [
+            trial
+            for trial, own in zip(trials, losses, strict=True)
+            if statistics.fmean(own) - statistics.fmean(best)
+            <= margin * math.sqrt(1 / len(own) + 1 / len(best))
+        ]
 
     def deviation(self, *, log: bool) -> float | None:
         """Return the pooled standard deviation between seeds, of the logarithms if `log`."""

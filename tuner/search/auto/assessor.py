@@ -99,12 +99,15 @@ class Assessor:
 
         It takes in the trials with the best values too, so that none of them outranks it.
         """
-        if not SeedEvidence.of(self._state).differing:
+        evidence, objectives = SeedEvidence.of(self._state), self._state.sweep.objectives
+        if not evidence.differing:
             return []
-        objectives = self._state.sweep.objectives
         by_value = sorted(outlook.leaders, key=lambda trial: losses(objectives, trial))
-        listed = {trial.number for trial in (*outlook.leaders[:_LEADERS], *by_value[:_LEADERS])}
-        return [trial.number for trial in outlook.leaders if trial.number in listed]
+        # A smooth model underrates a trial beside a cliff, so it may overrule only what is noise.
+        plausible = {trial.number for trial in evidence.contenders(objectives[0], by_value)}
+        believed = sorted(outlook.leaders, key=lambda trial: trial.number not in plausible)
+        listed = {trial.number for trial in (*believed[:_LEADERS], *by_value[:_LEADERS])}
+        return [trial.number for trial in believed if trial.number in listed]
 
 
 def _agreement(outlook: Outlook) -> list[list[float]]:
