@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.inline import sweep_inline
 
-FIRST_DATASET = 300
+FIRST_DATASET = 400
 LONG_SEARCH = {"method": "tpe", "trials": 512}
 
 
