@@ -259,10 +259,20 @@ def test_the_luckiest_run_is_mentioned_if_confirmation_passes_over_it():
     assert passed_over == ["had the best single score" in describe(one) for one in results]
 
 
-def test_its_belief_overrules_no_value_by_more_than_seeds_differ(inline):
-    """On this dataset the best trial lies between two that blow up, and seeds differ by 1%."""
-    result = inline("svrg.yaml", workers=2, data={"seed": 209}, seed=209, confirm=None)
-    assert result.best.value < 1.3 * min(trial.value for trial in result.ranking)
+@pytest.mark.parametrize("first_seed", range(3))
+def test_its_belief_overrules_no_value_by_more_than_seeds_differ(tmp_path, first_seed):
+    """A smooth model takes a late, lone peak for luck, but a repeat has shown how small luck is."""
+    peak = {"x": 0.9, "y": 0.1}
+
+    def loss(params, at, seed):
+        noise = random.Random(f"{params}{seed}").gauss(0, 1e-6)
+        return noise + (-2e-4 if params == peak else bowl(params))
+
+    source = spec(40, passes=1, seed=first_seed)
+    search(source, loss, out=tmp_path)
+    for shift in (-0.002, -0.001, 0.001, 0.002, 0):
+        tuner.add(tmp_path, {"x": 0.9 + shift, "y": 0.1})
+    assert search(source, loss, out=tmp_path).best.params == peak
 
 
 def test_a_poor_default_fades():
