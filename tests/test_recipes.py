@@ -51,7 +51,7 @@ def run(*words):
 
 def passes_so_far(out):
     try:
-        return len(tuner.load(out).history)
+        return sum(len(trial.history) for trial in tuner.load(out).records)
     except TunerError:
         return 0
 
