@@ -84,3 +84,12 @@ def test_a_target_or_a_timeout_ends_the_sweep(tmp_path, method, keys, reason):
     result = tuner.sweep(sweep, out=tmp_path / "s", engine="local", overrides=keys)
     assert result.stored.ending.reason == reason
     assert set(states(result)) == {"complete"}
+
+
+def test_a_worker_imports_a_module_from_the_callers_own_path(tmp_path, monkeypatch):
+    for name in ("code", "project"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "code/beside_the_script.py").write_text("def fit(params): return 7")
+    monkeypatch.syspath_prepend(tmp_path / "code")
+    sweep = {"folder": "project", "trainable": "beside_the_script:fit", "metric": "loss"}
+    assert tuner.sweep(sweep, out=tmp_path / "s", engine="local").best.value == 7

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, TextIO
 
 from tuner.cards import usable_cards
@@ -81,7 +82,9 @@ class LocalEngine:
                 start_new_session=True,  # Ctrl-C is for the driver, which lets the runs save first.
             )
         self._processes[worker] = _Process(child, Connection(ours.detach()), gpus)
-        self._send(worker, (*self._locations, request.cpu, request.device, card))
+        # The worker must import what the driver does, such as a module beside the caller's script.
+        paths = [str(Path(entry).absolute()) for entry in sys.path]
+        self._send(worker, (paths, *self._locations, request.cpu, request.device, card))
 
     def remove_worker(self, worker: int) -> None:
         self._end([worker])

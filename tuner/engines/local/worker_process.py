@@ -49,7 +49,7 @@ def main(connection_descriptor: int, file_descriptor: int) -> None:
     # What a run prints goes to its own log. Only native code still writes to the descriptors.
     sys.stdout = sys.stderr = Path(os.devnull).open("w", errors="replace")  # noqa: SIM115
     try:
-        setup, data, cpus, device, card = connection.recv()
+        sys.path[:], setup, data, cpus, device, card = connection.recv()
         loop = WorkerLoop(channel, shared_file.read(file_descriptor, setup), device, card)
         loop.run(lambda: shared_file.read(file_descriptor, data), cpus)
     except Exception as error:
