@@ -91,5 +91,6 @@ def test_a_worker_imports_a_module_from_the_callers_own_path(tmp_path, monkeypat
         (tmp_path / name).mkdir()
     (tmp_path / "code/beside_the_script.py").write_text("def fit(params): return 7")
     monkeypatch.syspath_prepend(tmp_path / "code")
-    sweep = {"folder": "project", "trainable": "beside_the_script:fit", "metric": "loss"}
+    sweep = {"trainable": "beside_the_script:fit", "metric": "loss"}
+    sweep["folder"] = str(tmp_path / "project")
     assert tuner.sweep(sweep, out=tmp_path / "s", engine="local").best.value == 7
