@@ -304,7 +304,9 @@ class Result:
             params = [flat.get(dimension.name) for dimension in space.dimensions]
             outcome = [trial.number, trial.state, *(trial.values or blank), trial.passes]
             outcome += [trial.task] * (not self.has_one_winner)
-            repeat = trial.repeats is not None and f"repeats trial {trial.repeats} on another seed"
+            repeat = (
+                "" if trial.repeats is None else f"repeats trial {trial.repeats} on another seed"
+            )
             reason = "; ".join(filter(None, [repeat, trial.reason])) or None
             rows.append([*outcome, *params, reason])
         return rows
