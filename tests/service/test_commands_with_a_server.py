@@ -71,7 +71,8 @@ def test_what_is_sent_is_the_code_and_the_named_data_and_it_loads_there(server, 
         "p/ignored/table.csv": "1",
     }
     write(needed | {"p/.gitignore": "\ufeffignored/\r\n*.pt\r\n", "p/model.pt": "", "p/.env": ""})
-    write({"p/venv/pyvenv.cfg": "", "p/sweeps/old/log.jsonl": "", "p/ignored/other": ""})
+    write({"p/venv/pyvenv.cfg": "", "p/ignored/other": ""})
+    write({"p/sweeps/old/log.jsonl": "", "p/sweeps/old/meta.json": ""})
     assert command("sweep", "p/configs/s.yaml", "--detach", "--server", server.url)[0] == 0
     files = server.home.files("s")
     sent = {f"p/{path.relative_to(files)}" for path in files.rglob("*") if path.is_file()}
