@@ -165,14 +165,19 @@ def test_a_functions_children_end_when_its_worker_is_killed(tmp_path, isolate):
 
 @pytest.mark.parametrize("end", ["tuner.report(1)", "yield 1", "raise MemoryError"])
 def test_memory_in_a_cycle_is_freed(tmp_path, end):
+    """The block is mapped, since malloc could serve it from pages that earlier tests freed."""
     source = f"""
-        import time, tuner
+        import mmap, time, tuner
         def fit(p):
-            cycle = [b"x" * 200_000_000]
+            cycle = [mmap.mmap(-1, 50_000 * 4096)]
+            cycle[0][::4096] = b"x" * 50_000
             cycle.append(cycle)
             time.sleep(0.03)
             {end}
     """
+    # Growth is measured from the end of the run before.
+    (earlier := tmp_path / "earlier").mkdir()
+    rows(function(earlier, "import time\ndef fit(p):\n time.sleep(0.03); yield 1"))
     spec, kept = function(tmp_path, source), []
     before = psutil.Process().memory_info().rss
     gc.disable()
