@@ -124,13 +124,15 @@ def test_charts_and_table_choose_together_and_pages_fit_a_phone(tmp_path):
     folders.make(tmp_path / "<img src=x>", 20, **folders.HOSTILE)
     with ui(tmp_path) as link, opened(link) as page:
         page.get_by_role("link", name=long_name).click()
-        # The table arrives first, and pushes the charts down.
+        # The table and the curves' legend arrive first, and push the charts down.
         expect(page.locator("#range")).to_contain_text(f"of {len(result.records)}")
+        page.wait_for_selector("body[data-drawn]")
         page.locator("[data-charts]").first.scroll_into_view_if_needed()
         page.wait_for_selector("#pictures .point")
         page.select_option("#drag", "select")
         plot = page.locator("#pictures .plot")
-        wait_for(lambda: plot.evaluate("plot => plot.layout.dragmode") == "select")
+        selecting = "plots => plots.every(plot => plot.layout?.dragmode === 'select')"
+        wait_for(lambda: page.locator("[data-plot]").evaluate_all(selecting))
         drag(page, "#pictures .plot", (0.5, 0.01), (0.99, 0.99))
         page.wait_for_url(re.compile("chosen"))
         chosen = set(map(int, parse_qs(urlsplit(page.url).query)["chosen"][0].split(",")))
