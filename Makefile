@@ -35,7 +35,8 @@ gpu-check: .venv/.installed
 test-gpus: .venv/.installed-dev
 	$(BIN)/pytest -q tests/gpus tests/trainables/policy_evaluation/test_gpu.py
 
-# An autoscaler, `ray job submit`, and trials that start Ray actors, on Rays of this machine.
+# A server with two workers, an autoscaler, `ray job submit`, and trials that start Ray actors, on
+# Rays of this machine. With these, `make test` would pass 20 minutes on two slow cores.
 test-clusters: .venv/.installed-dev
 	$(BIN)/pytest -q -m slow_cluster
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.service.lab import ROOT, URL, compose_service, laboratory
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("lab")]
+pytestmark = [pytest.mark.ray, pytest.mark.slow_cluster, pytest.mark.xdist_group("lab")]
 
 TRIALS = 400
 TRAIN = """
