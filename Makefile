@@ -36,7 +36,7 @@ test-gpus: .venv/.installed-dev
 	$(BIN)/pytest -q tests/gpus tests/trainables/policy_evaluation/test_gpu.py
 
 # A server with two workers, an autoscaler, `ray job submit`, and trials that start Ray actors, on
-# Rays of this machine. With these, `make test` would pass 20 minutes on two slow cores.
+# Rays of this machine. With these, `make test` takes over 20 minutes on two slow cores.
 test-clusters: .venv/.installed-dev
 	$(BIN)/pytest -q -m slow_cluster
 
