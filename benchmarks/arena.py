@@ -25,13 +25,9 @@ from benchmarks.learn_from import Table
 WITHOUT = {
     "spacing": ("candidates._RADIUS", 0),
     "trend": ("scores._TREND_GAIN", 0),
-    "ambition": ("outlook._AMBITION", 0),
     "ranks": ("scores._RANK_WEIGHT", 0),
     "rungs": ("scores._FIRST_RUNG_SHARE", 1),
-    "middle": ("assessor._TRUST_IN_THE_MIDDLE", 0),
-    "exploring": ("search._EXPLORE_EVERY", 10**9),
     "repeats": ("search._FEWEST_TRAININGS_FOR_REPEATS", math.inf),
-    "overruling": ("tables.Tables.is_ahead_of_all", lambda tables, trial: False),
     "refinement": ("refinement._SHARE", 0),
 }
 

@@ -60,8 +60,26 @@ def test_the_likelihood_has_the_gradient_that_finite_differences_give():
 
 @pytest.mark.parametrize("can_pause", [True, False])
 def test_it_stops_runs_early_as_far_as_early_values_tell(can_pause):
+    """The parameters predict nothing here, so only a run's early values can speak for it."""
+
+    def early(params, at, seed):
+        return random.Random(str(params)).random() + 1 / at
+
+    def late(params, at, seed):
+        return early(params, at, seed) if at == PASSES else silent(params, at, seed)
+
+    told, untold = (
+        sum(
+            len(search(spec(12, seed=seed), loss, can_pause=can_pause).records) for seed in range(6)
+        )
+        for loss in (early, late)
+    )
+    assert told > 1.3 * untold
+
+
+@pytest.mark.parametrize("can_pause", [True, False])
+def test_the_summary_says_how_much_early_values_told(can_pause):
     told, untold = (search(spec(12), loss, can_pause=can_pause) for loss in (telling, silent))
-    assert len(told.records) > 1.3 * len(untold.records)
     assert bowl(told.best.params) < 0.01
     assert "Values at pass 3 were a good guide" in describe(told)
     assert "Values at pass 3 predicted little" in describe(untold)
@@ -304,19 +322,48 @@ def test_a_resumed_search_runs_the_same_trials(tmp_path, runs):
     assert course(search(spec(18), loss, can_pause=False, out=tmp_path)) == course(whole)
 
 
-def test_a_sweep_of_cohorts_that_is_killed_ends_as_one_that_is_not(inline, tmp_path):
+@pytest.mark.parametrize("how", ["until", "stop_when"])
+def test_a_sweep_of_cohorts_that_is_killed_or_stopped_ends_as_one_that_is_not(
+    inline, tmp_path, how
+):
     source = {
         "trainable": "td",
         "data": {"generator": "random_mdp", "transitions": 200, "features": 5},
         **spec(16, {"sigma_theta": {"min": 1e-5, "max": 10, "log": True}}, metric="mspbe"),
     }
+
+    def course(result):
+        return [(trial.params, trial.passes) for trial in result.records]
+
     whole = inline(source)
     assert whole.records[0].params == {"sigma_theta": 0.001}
-    inline(source, tmp_path / "cut", until=lambda state: state.progress.done > 100)
-    resumed = inline(source, tmp_path / "cut")
-    assert [(t.params, t.passes) for t in resumed.records] == [
-        (t.params, t.passes) for t in whole.records
-    ]
+    for cut in (57, 100):
+        when = {how: lambda state, cut=cut: state.progress.done > cut}
+        assert len(inline(source, tmp_path / str(cut), **when).records) < len(whole.records)
+        assert course(inline(source, tmp_path / str(cut))) == course(whole)
+
+
+def test_the_time_that_proposals_take_does_not_change_the_trials(inline, monkeypatch):
+    step = {"min": 1e-5, "max": 10, "log": True}
+    source = {
+        "trainable": "svrg",
+        "data": {"generator": "random_mdp", "transitions": 200, "features": 5},
+        **spec(26, {"sigma_theta": step, "sigma_omega": step}, metric="mspbe", seed=3),
+    }
+    courses = []
+    for seconds in (0, math.inf):
+        monkeypatch.setattr("tuner.driver.assignments._PROPOSING_SECONDS", seconds)
+        courses.append([(trial.params, trial.passes) for trial in inline(source).records])
+    assert courses[0] == courses[1]
+
+
+def test_a_difference_in_rounding_is_not_taken_for_noise_between_seeds():
+    def loss(params, at, seed):
+        return params["x"] * (1 + 1e-15 * seed)
+
+    result = search(spec(20, {"x": {"values": [0.1, 0.2]}}, passes=1), loss)
+    assert any(trial.repeats is not None for trial in result.records)
+    assert "Seeds differ" not in describe(result)
 
 
 def test_cheap_trials_share_a_model_and_run_to_their_end(monkeypatch):

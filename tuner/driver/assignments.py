@@ -67,8 +67,11 @@ class Assigner:
                 self._assign(worker, [self.need_a_card.popleft()], new=False)
             if worker.barred or worker.runs:
                 continue
-            self._study.revive()
             queue = self._study.queue
+            # Paused trials are weighed only between cohorts, so that neither a resume nor the
+            # time that proposals take changes what runs.
+            if not (queue or self._proposed):
+                self._study.revive()
             if self._alone:
                 self._assign(worker, [self._alone.popleft()], new=False)
             elif queue:

@@ -20,8 +20,13 @@ def mirrors(state: SweepState, trial: Trial) -> bool:
     if trial.repeats is None or trial.state in ("diverged", "failed"):
         return False
     original, values = state.by_number[trial.repeats], trial.curve.values
-    same_end = trial.state != "complete" or trial.values == original.values
-    return same_end and values == original.curve.values[: len(values)]
+    same_end = trial.state != "complete" or _agree(trial.values or [], original.values or [])
+    return same_end and _agree(values, original.curve.values[: len(values)])
+
+
+def _agree(one: Sequence[float], other: Sequence[float]) -> bool:
+    """A kernel rounds differently in cohorts of different sizes, which is not the seed's doing."""
+    return len(one) == len(other) and all(map(math.isclose, one, other))
 
 
 def proves_a_mirror(state: SweepState, trial: Trial) -> bool:

@@ -18,7 +18,7 @@ from tuner.store import SweepState, events
 
 _REFIT_AFTER_GROWTH, _BATCH_REFIT_AFTER_GROWTH = 1.1, 2
 _LEADERS = 8
-_TRUST_IN_THE_MIDDLE, _TRUST_IN_A_DEFAULT = 0.9, 1.3
+_TRUST_IN_A_DEFAULT = 1.3
 
 
 class Assessor:
@@ -32,11 +32,9 @@ class Assessor:
         self.tables = Tables(state, encoding, rungs)
         guessed = guesses_in_range(state.sweep)
         guess = encoding.encode(state.sweep.space.middle(guessed))
-        given = np.array([column.name in guessed for column in encoding.columns], dtype=bool)
-        expected = np.where(given, guess, np.where(encoding.choices, np.nan, 0.5))
-        trust = np.where(given, _TRUST_IN_A_DEFAULT, _TRUST_IN_THE_MIDDLE * (encoding.choices == 0))
-        self.features = FeatureMap(encoding.choices, expected, trust)
-        self._neutral = FeatureMap(encoding.choices, expected, 0 * trust)
+        trust = _TRUST_IN_A_DEFAULT * np.array([one.name in guessed for one in encoding.columns])
+        self.features = FeatureMap(encoding.choices, guess, trust)
+        self._neutral = FeatureMap(encoding.choices, guess, 0 * trust)
         self._outlook: Outlook | None = None
         self._seen: dict[int, tuple[int, str]] = {}
         self._unseen_endings = 0
@@ -79,7 +77,7 @@ class Assessor:
             return CurveModel(features, table, np.array(next(vectors, ())), refit)
 
         objectives, limits = state.sweep.objectives, state.sweep.metric_constraints
-        # Objectives that conflict are not all best in the middle.
+        # Objectives that conflict are not all best at the defaults.
         features = self._neutral if objectives[1:] else self.features
         models = [model(features, tables.of_objective(trials, k)) for k in range(len(objectives))]
         constraints = [

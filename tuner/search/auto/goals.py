@@ -54,12 +54,9 @@ class AnyFeasibleTrial:
 
 class BestTrial:
     def __init__(
-        self, model: CurveModel, means: Floats, eligible: Indices, ambition: float, *, staged: bool
+        self, model: CurveModel, means: Floats, eligible: Indices, *, staged: bool
     ) -> None:
-        """A gain counts once it exceeds `ambition`, since the search will get that far anyway.
-
-        `staged` says that a run which is stopped early leaves its passes to others.
-        """
+        """`staged` says that a run which is stopped early leaves its passes to others."""
         self._model, self._staged, table = model, staged, model.table
         self.anchors = np.argsort(means, kind="stable")[:_ANCHORS]
         self.order: Indices = eligible[np.argsort(means[eligible], kind="stable")]
@@ -68,10 +65,9 @@ class BestTrial:
         self._leader = model.belief(table.points[first], first) if first.size else None
         self._best = means[first[0]] if first.size else np.median(means)
         self._margin = means[self.order[1]] - self._best if self.order[1:].size else np.inf
-        self._ambition = ambition
 
     def gain(self, means: Sequence[Floats], variances: Sequence[Floats]) -> Floats:
-        return gains.expected_gain(self._best - self._ambition - means[0], np.sqrt(variances[0]))
+        return gains.expected_gain(self._best - means[0], np.sqrt(variances[0]))
 
     def prospects(self, beliefs: Sequence[Belief], runs: Indices, done: Floats) -> Prospects:
         (belief,), rungs = beliefs, self._model.table.rungs / self._model.table.rungs[-1]
@@ -82,7 +78,7 @@ class BestTrial:
         chances = gains.chance(lead, news.max(axis=1))
         if not self._staged:
             news, rungs = news.max(axis=1, keepdims=True), rungs[-1:]
-        return Prospects(gains.gain_rates(lead - self._ambition, news, done, rungs), chances)
+        return Prospects(gains.gain_rates(lead, news, done, rungs), chances)
 
 
 class BestFront:

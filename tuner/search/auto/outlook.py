@@ -18,8 +18,6 @@ from tuner.search.ranking import is_eligible
 
 _DRAWN, _NEAR, _REFINED, _SHORTLIST = 96, 128, 64, 6
 _CONTENDERS = 3
-_AMBITION = 0.8
-_OPTIMISM = 5
 _MAX_PENDING = 64
 
 
@@ -60,7 +58,6 @@ class Outlook:
         self._table = table = models[0].table
         means = [model.belief(table.points, table.configurations).mean for model in models]
         eligible = np.flatnonzero([is_eligible(trial) for trial in trials])
-        share = min(1, situation.left / situation.total)
         self._goal: Goal
         self.leaders: list[Trial] = []
         """With one objective, the trials that can win, in the order of the model's belief."""
@@ -70,12 +67,11 @@ class Outlook:
         elif models[1:]:
             self._goal = BestFront(means, eligible, rng)
         else:
-            # Beside a constraint, the large gains usually lie on its far side.
-            ambition = _AMBITION * share * (situation.left > 2 and not constraints)
-            best = BestTrial(models[0], means[0], eligible, ambition, staged=situation.staged)
+            best = BestTrial(models[0], means[0], eligible, staged=situation.staged)
             self._goal, self.leaders = best, [trials[row] for row in best.order]
         first_look = table.rungs[0] / table.rungs[-1] if situation.staged else 1
         relevance = np.mean([model.kernel.relevance for model in models], axis=0)
+        share = min(1, situation.left / situation.total)
         self._spacing = candidates.Spacing(features, relevance, situation.total / first_look, share)
         self._options: dict[int, Option] = {}
 
@@ -122,15 +118,6 @@ class Outlook:
         rates = self._prospects(points[best], fresh, fresh, np.zeros(len(best))).rates
         order = np.arange(len(best)) if len(pending) else np.argsort(-rates, kind="stable")
         return float(rates[order[0]]), points[best[order]]
-
-    def to_explore(self, pending: Floats, rng: np.random.Generator) -> Floats:
-        """Return random points, with the one first that might be best if the model is wrong."""
-        points, model = self._tables.encoding.draw(rng, _DRAWN), self.models[0]
-        belief = model.belief(points)
-        variance = belief.variance
-        if len(pending):
-            variance = model.variance_after(belief, model.belief(pending[-_MAX_PENDING:]))
-        return points[np.argsort(belief.mean - _OPTIMISM * np.sqrt(variance), kind="stable")]
 
     @cached_property
     def _pool(self) -> tuple[Floats, Floats, Floats]:

@@ -25,7 +25,6 @@ from tuner.store import SweepState
 
 _FIRST_TRIALS = 5
 _OPENING_SHARE = 0.15
-_EXPLORE_EVERY = 4
 _HOPELESS, _LIKELY = 0.01, 0.5
 _MAX_PAUSED = 16
 _FEWEST_TRAININGS_FOR_REPEATS = 8
@@ -45,24 +44,25 @@ class AutoSearch:
         self._shared_points: tuple[Floats, Iterator[Floats]] | None = None
         self._new: tuple[object, tuple[float, Floats]] | None = None
         self._near: tuple[object, Neighbourhood | None] | None = None
+        # A value is logged together with the decision on it, so these were all told to go on.
+        for trial in state.unfinished.values():
+            if not trial.paused:
+                self._waiting.let_go(trial)
 
     @_one_thread
     def propose(self, number: int) -> Iterator[Params]:
         state, assessor = self._state, self._assessor
-        index, situation = len(state.by_number), self._plan.situation()
+        index = len(state.by_number)
         rng = np.random.default_rng([state.sweep.settings.seed, index, 1])
         if not index and not state.imported:
             return iter([state.sweep.space.middle(guesses_in_range(state.sweep))])
         if near := self._neighbourhood():
             return map(assessor.encoding.decode, self._refinements(near, rng))
-        explores = index % _EXPLORE_EVERY == 0 and situation.left > 3 and self._plan.rungs[1:]
         points: Iterable[Floats]
         if self._plan.in_batches:
-            points = self._among_many(rng, explores=bool(explores and situation.staged))
+            points = self._among_many(rng)
         elif self._is_opening():
             points = self._spread_out(rng)
-        elif explores and situation.staged:
-            points = self._outlook().to_explore(self._pending_points(), rng)
         else:
             points = self._best_new()[1]
         return map(assessor.encoding.decode, points)
@@ -118,8 +118,6 @@ class AutoSearch:
             return [waiting.let_go(trial)]
         if plan.pauses and self._is_opening() and plan.can_start(beside=trial):
             return [Pause(trial)]
-        if self._assessor.tables.is_ahead_of_all(trial):
-            return [waiting.let_go(trial)]
         if plan.in_batches:
             waiting.put_in_batch(trial)
         if len(self._outlook().trials) < 3 or not plan.trusts_early_values:
@@ -148,10 +146,6 @@ class AutoSearch:
         if not (paused := waiting.paused()) or len(waiting.running()) >= self._client.width():
             return None
         has_winner = self._assessor.tables.has_eligible()
-        if self._client.is_open() and not self._is_opening():
-            for trial in filter(plan.can_finish, paused):
-                if self._assessor.tables.is_ahead_of_all(trial):
-                    return waiting.let_go(trial).trial
         wants_new_trials = (self._is_opening() or self._neighbourhood()) and plan.can_start()
         if wants_new_trials or (has_winner and not self._client.is_open()):
             return None
@@ -229,13 +223,13 @@ class AutoSearch:
         yield from near.to_start(self._pending_points(), feasible, rng)
         yield from self._best_new()[1]
 
-    def _among_many(self, rng: np.random.Generator, *, explores: bool) -> Iterator[Floats]:
+    def _among_many(self, rng: np.random.Generator) -> Iterator[Floats]:
         """All the trials that start between two outlooks share its best new points.
 
         The first ones take those points, and the others lie nearby.
         """
         encoding = self._assessor.encoding
-        if not (explores or self._is_opening()) and len(best := self._best_new()[1]):
+        if not self._is_opening() and len(best := self._best_new()[1]):
             if not self._shared_points or self._shared_points[0] is not best:
                 draws = (
                     candidates.near(encoding, best, rng, _POINTS_NEARBY)

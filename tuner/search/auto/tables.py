@@ -84,22 +84,6 @@ class Tables:
         self._read_endings()
         return any(map(is_eligible, self._complete))
 
-    def is_ahead_of_all(self, trial: Trial) -> bool:
-        """Say whether it is the best that its rung has seen, and already beats every final value.
-
-        Whatever a model makes of such a trial, it may not be passed over.
-        """
-        self._read_endings()
-        objective, rung = self._objectives[0], self.rungs_passed(trial) - 1
-        if rung < 0 or self._objectives[1:] or self._state.sweep.metric_constraints:
-            return False
-        own = self.row(trial).readings[0].losses[rung]
-        finals = (scaled_loss(objective, (one.values or [])[0]) for one in self._complete)
-        if not self._complete or trial.repeats is not None or not all(own < one for one in finals):
-            return False
-        others = (one for one in self._state.by_number.values() if one.curve.steps)
-        return not any(self.row(one).readings[0].losses[rung] < own for one in others)
-
     def window(self, needed: Sequence[Trial]) -> list[Trial]:
         """Return these trials and, within `WINDOW`, the best, the latest and a spread of others."""
         self._read_endings()
