@@ -75,15 +75,21 @@ def auto(game, *, can_pause=True, workers=1):
             busy.append(run)
 
 
-def auto_without(idea, game):
-    name, value = WITHOUT[idea]
+@contextlib.contextmanager
+def without(idea):
+    """Take one idea out of `auto` for a while."""
     from tuner.search.auto import plan
 
+    name, value = WITHOUT[idea]
     plan._rungs_of.cache_clear()
     with mock.patch(f"tuner.search.auto.{name}", value):
-        params = auto(game)
+        yield
     plan._rungs_of.cache_clear()
-    return params
+
+
+def auto_without(idea, game):
+    with without(idea):
+        return auto(game)
 
 
 def optuna_search(game, sampler, *, halving=False):

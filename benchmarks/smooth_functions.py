@@ -1,11 +1,13 @@
 """`method: auto` beside TPE and Optuna's GP on smooth functions, whose minimum is 0.
 
-    python -m benchmarks.smooth_functions [--trials 20 60] [--seeds 6]
+    python -m benchmarks.smooth_functions [METHOD]... [--trials 20 60] [--seeds 6]
 
 Each seed shifts the optimum, so that it is not in the middle. The figures are geometric means.
+The method `auto-IDEA` is auto without that idea, as in `benchmarks.arena`.
 """
 
 import argparse
+import contextlib
 import math
 import random
 import statistics
@@ -13,6 +15,7 @@ import time
 import warnings
 
 import tuner
+from benchmarks.arena import without
 
 
 def branin(x):
@@ -38,23 +41,37 @@ def cliff(x, centre):
     return room + (x[0] - centre[0]) ** 2 if room >= 0 else math.nan
 
 
+def with_outliers(x, centre):
+    return 1e200 if random.Random(str(x)).random() < 0.15 else bowl(x, centre)
+
+
 FUNCTIONS = {
     "Branin, 2 parameters": (2, lambda x, centre: branin(x)),
     "cliff, 2": (2, cliff),
     "bowl, 4": (4, bowl),
     "Rosenbrock, 4": (4, rosenbrock),
+    "bowl with outliers, 2": (2, with_outliers),
     "bowl in 3 of 30": (30, lambda x, centre: bowl(x[:3], centre[:3])),
 }
 
 
 def best_found(method, size, function, trials, seed):
+    """A search in which every trial diverges scores 1, which is worse than most of the cliff."""
+    method, _, idea = method.partition("-")
     rng = random.Random(seed)
     centre, names = [rng.uniform(0.1, 0.9) for _ in range(size)], [f"x{at}" for at in range(size)]
     spec = {"metric": "loss", "method": method, "trials": trials, "passes": 1, "seed": seed}
     study = tuner.Study({**spec, "parameters": {n: {"min": 0.0, "max": 1.0} for n in names}})
-    while run := study.ask():
-        study.report(run, function([run.params[name] for name in names], centre))
-    return max(study.result().best.value, 1e-12)
+    with without(idea) if idea else contextlib.nullcontext():
+        while run := study.ask():
+            study.report(run, function([run.params[name] for name in names], centre))
+    return max(best.value, 1e-12) if (best := study.result().best) else 1
+
+
+def summary(logarithms):
+    """Give the geometric mean, and the factor that one standard error amounts to."""
+    error = statistics.stdev(logarithms) / math.sqrt(len(logarithms))
+    return f"{math.exp(statistics.fmean(logarithms)):.2g} (×{math.exp(error):.1f})"
 
 
 def main():
@@ -71,11 +88,11 @@ def main():
         for method in options.methods:
             began = time.process_time()
             found = [
-                statistics.geometric_mean(best_found(method, *one, trials, seed) for seed in seeds)
+                [math.log(best_found(method, *one, trials, seed)) for seed in seeds]
                 for one in FUNCTIONS.values()
             ]
             cost = (time.process_time() - began) / (len(found) * len(seeds) * trials)
-            cells = " | ".join(f"{value:.2g}" for value in found)
+            cells = " | ".join(map(summary, found))
             print(f"| {method} | {trials} | {cells} | {1000 * cost:.0f} |", flush=True)
 
 

@@ -10,8 +10,11 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import tuner
+from tuner import config, store
 from tuner.reporting.outcome import describe
 from tuner.search.auto.kernel import FeatureMap, Likelihood, Table, priors
+from tuner.search.schedulers import GoOn, Pause
+from tuner.study.base import BaseStudy
 
 UNIT = {"min": 0.0, "max": 1.0}
 PASSES = 16
@@ -254,7 +257,7 @@ def test_a_trial_that_a_command_stopped_is_not_counted_as_stopped_by_auto(tmp_pa
     result = search(spec(12), telling, out=folder)
     stopped, *others = (trial for trial in result.records if trial.state == "pruned")
     assert stopped.reason == "stopped by command"
-    steps = [trial.step for trial in others if trial.repeats is None]
+    steps = [trial.step for trial in others]
     assert f"auto stopped {len(steps)} early, none before pass {min(steps):g}." in describe(result)
 
 
@@ -364,6 +367,30 @@ def test_a_difference_in_rounding_is_not_taken_for_noise_between_seeds():
     result = search(spec(20, {"x": {"values": [0.1, 0.2]}}, passes=1), loss)
     assert any(trial.repeats is not None for trial in result.records)
     assert "Seeds differ" not in describe(result)
+
+
+def test_seeds_that_agree_only_in_a_warm_up_prove_nothing_about_the_end():
+    def loss(params, at, seed):
+        return telling(params, at, seed) + (at > 4) * random.Random(f"{params}{seed}").gauss(
+            0, 1e-3
+        )
+
+    text = describe(search(spec(20, {"x": {**UNIT, "default": 0.9}, "y": UNIT}), loss))
+    assert "Another seed gave the same curve up to pass 3" in text
+    assert "That may be luck" in text
+
+
+def test_a_run_that_is_called_back_waits_at_its_next_rung():
+    sweep = config.load(spec(8), needs_code=False)
+    study = BaseStudy(
+        store.EventLog.in_memory(sweep), open_ended=False, can_pause=lambda cell: True
+    )
+    trial = study.propose()
+    study.apply(Pause(trial))
+    study.review()
+    study.apply(GoOn(trial))
+    assert study.start(study.queue.popleft(), "here") == 3
+    assert study.review() == [], "A later order would lift the limit that it started with."
 
 
 def test_cheap_trials_share_a_model_and_run_to_their_end(monkeypatch):

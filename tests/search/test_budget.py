@@ -195,13 +195,24 @@ def test_the_summary_says_when_the_defaults_break_a_constraint(inline):
     assert "the defaults (trial 0) cannot win: it breaks cost < 0.8, with cost 0.9." in costly
 
 
-@pytest.mark.parametrize(("summary", "warns"), [("best", True), ("last", False)])
-def test_a_stopped_trial_that_is_known_to_beat_the_winner_is_named(tmp_path, summary, warns):
-    source = spec(method="random", trials=2, metric={"name": "loss", "summary": summary})
+@pytest.mark.parametrize(
+    ("summary", "curve", "warns"),
+    [
+        ("best", [0.9, 0.2], True),
+        ("best", [0.01, 0.2], False),
+        ("last", [0.9, 0.2], True),
+        ("last", [0.9, 0.01], False),
+        ("last", [0.01, 0.2], False),
+    ],
+)
+def test_a_stopped_trial_that_may_beat_the_winner_is_named(tmp_path, summary, curve, warns):
+    source = spec(method="random", trials=2, passes=2, metric={"name": "loss", "summary": summary})
     with tuner.Study(source, tmp_path) as study:
         study.report(study.ask(), 0.05)
     tuner.stop(tmp_path, trial=0)
     with tuner.Study(source, tmp_path) as study:
-        drive(study)
+        run = study.ask()
+        for loss in curve:
+            study.report(run, loss)
     warning = "Trial 0 had loss 0.05 when it was stopped at pass 1, which beats every complete"
     assert (warning in describe(study.result())) == warns

@@ -46,7 +46,7 @@ def about_the_defaults(result: Result) -> list[str]:
         scores = f"{objective.name} {best.values[0]:.4g} against {default.values[0]:.4g}"
         if objective.loss(best.values[0]) >= objective.loss(default.values[0]):
             return [f"In the search, the winner did not beat {defaults}: {scores}."]
-        if found or SeedEvidence.of(result.stored).seed_is_idle:
+        if found or SeedEvidence.of(result.stored).seed_is_idle_to_the_end:
             return [f"The winner beats {defaults}: {scores}."]
         return [
             f"The winner is ahead of {defaults} in the search, with {scores}. That may be luck, "
@@ -77,7 +77,7 @@ def _about_early_values(result: Result) -> Iterator[str]:
     elif correlation >= _ROUGH:
         guide = "good" if correlation >= _GOOD else "rough"
         learnt = f"Values at {axis} {rung:.12g} were a {guide} guide to the final ones"
-    pruned = (t for t in result.records if t.state == "pruned" and t.repeats is None)
+    pruned = (trial for trial in result.records if trial.state == "pruned")
     stops = sorted(trial.step for trial in pruned if trial.reason != STOPPED_BY_COMMAND)
     did = "No trial was stopped early by auto"
     if stops:
@@ -90,8 +90,14 @@ def _about_early_values(result: Result) -> Iterator[str]:
 
 def _about_seeds(result: Result) -> Iterator[str]:
     evidence, objective, best = SeedEvidence.of(result.stored), result.sweep.objective, result.best
-    if evidence.seed_is_idle:
+    if evidence.seed_is_idle_to_the_end:
         yield "Another seed gave the same curve, so no more was spent on seeds."
+    elif evidence.seed_is_idle:
+        step = max(trial.step for trial in result.records if trial.repeats is not None)
+        yield (
+            f"Another seed gave the same curve up to {objective.step or 'pass'} {step:.12g}, so no "
+            "more was spent on seeds. They may still differ after that."
+        )
     if not evidence.differing:
         return
     by = ""

@@ -1,9 +1,11 @@
 """Finds the reasons not to trust a sweep's winner, or a cell's."""
 
+import bisect
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tuner.config import Objective
 from tuner.records import Trial, run_id
 from tuner.search.confirmation import Confirmation, seed_advice
 from tuner.search.population.doubts import population_doubts
@@ -56,24 +58,43 @@ def _about_repeats(state: SweepState, best: Trial) -> Iterator[str]:
 
 
 def _about_stopped_trials(state: SweepState, best: Trial) -> Iterator[str]:
-    """An early lead proves nothing, unless the score is the best value, which cannot get worse."""
+    """Name a stopped trial that beat every complete one, and that might have stayed ahead.
+
+    Where curves get worse again, most early values beat the final ones. So such a trial counts only
+    if it also led all complete trials at that step, or if its score could not get worse.
+    """
     sweep, objective = state.sweep, state.sweep.objective
     if sweep.objectives[1:] or sweep.settings.across_tasks:
         return
+    complete = list(filter(is_eligible, state.by_number.values()))
+    least = min(losses([objective], trial) for trial in [best, *complete])
     rivals = [
         trial
         for trial in state.by_number.values()
         if trial.state == "pruned" and trial.values and trial.repeats is None
-        if not excess(trial.violations) and (objective.summary == "best" or trial.step >= best.step)
+        if not excess(trial.violations) and losses([objective], trial) < least
     ]
-    complete = filter(is_eligible, state.by_number.values())
-    leader = min([*complete, *rivals], key=lambda trial: losses([objective], trial))
-    if leader.state == "pruned" and leader.values:
-        yield (
-            f"Trial {leader.number} had {objective.name} {leader.values[0]:.4g} when it was "
-            f"stopped at {objective.step or 'pass'} {leader.step:.12g}, which beats every complete "
-            "trial. Only a complete trial can win."
-        )
+    for trial in sorted(rivals, key=lambda one: losses([objective], one)):
+        is_final = objective.summary == "best" or trial.step >= best.step
+        if trial.values and (is_final or _led(objective, trial, complete)):
+            yield (
+                f"Trial {trial.number} had {objective.name} {trial.values[0]:.4g} when it was "
+                f"stopped at {objective.step or 'pass'} {trial.step:.12g}, which beats every "
+                "complete trial. Only a complete trial can win."
+                + ("" if is_final else " It might have ended better than the winner.")
+            )
+            return
+
+
+def _led(objective: Objective, stopped: Trial, others: Sequence[Trial]) -> bool:
+    """Say whether the trial was ahead of all the others, at the step where it was stopped."""
+
+    def loss_then(trial: Trial) -> float:
+        values = trial.curve.values[: bisect.bisect_left(trial.curve.steps, stopped.step) + 1]
+        return objective.loss(objective.summarise(values)) if values else math.inf
+
+    own = loss_then(stopped)
+    return all(own < loss_then(trial) for trial in others)
 
 
 def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[str]:

@@ -71,8 +71,13 @@ class SeedEvidence:
 
     @property
     def seed_is_idle(self) -> bool:
-        """Whether the seed has been seen to make no difference."""
-        return not self.differing and (self.mirrored > 1 or bool(self.mirrored and self.values))
+        """Whether the seed has made no difference as far as the repeats ran."""
+        return self.seed_is_idle_to_the_end or (not self.differing and self.mirrored > 1)
+
+    @property
+    def seed_is_idle_to_the_end(self) -> bool:
+        """A seed may begin to matter late, as after a warm-up. Only a complete repeat shows it."""
+        return not self.differing and bool(self.mirrored and self.values)
 
     @property
     def degrees_of_freedom(self) -> int:

@@ -247,6 +247,11 @@ class BaseStudy:
         if trial.state != "running":
             return
         if isinstance(decision, GoOn):
+            if trial.paused:
+                self.log.append(events.TrialContinued(trial.number))
+                if not any(run.id in self.executing for run in trial.runs):
+                    self.queue.append(trial)  # How far it may run is decided when it starts.
+                    return
             decision = self._go_on(decision)
         elif isinstance(decision, Pause):
             self._allowed.pop(trial.number, None)
@@ -337,11 +342,6 @@ class BaseStudy:
 
     def _go_on(self, decision: GoOn) -> GoOn:
         trial = decision.trial
-        if trial.paused:
-            self.log.append(events.TrialContinued(trial.number))
-            if not any(run.id in self.executing for run in trial.runs):
-                self.queue.append(trial)
-                return decision
         until = max(decision.until, math.nextafter(trial.step, math.inf))
         judged = trial.curve.steps[-1] if trial.curve.steps else -math.inf
         self._allowed[trial.number] = judged, until
