@@ -13,6 +13,8 @@ import random
 import statistics
 import time
 import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import tuner
 from benchmarks.arena import without
@@ -41,21 +43,24 @@ def cliff(x, centre):
     return room + (x[0] - centre[0]) ** 2 if room >= 0 else math.nan
 
 
-def with_outliers(x, centre):
-    return 1e200 if random.Random(str(x)).random() < 0.15 else bowl(x, centre)
+class Function(NamedTuple):
+    size: int
+    value: Callable
+    power: int = 1
+    """The search sees this power of the value, so that what it sees can span many decades."""
 
 
 FUNCTIONS = {
-    "Branin, 2 parameters": (2, lambda x, centre: branin(x)),
-    "cliff, 2": (2, cliff),
-    "bowl, 4": (4, bowl),
-    "Rosenbrock, 4": (4, rosenbrock),
-    "bowl with outliers, 2": (2, with_outliers),
-    "bowl in 3 of 30": (30, lambda x, centre: bowl(x[:3], centre[:3])),
+    "Branin, 2 parameters": Function(2, lambda x, centre: branin(x)),
+    "cliff, 2": Function(2, cliff),
+    "bowl, 4": Function(4, bowl),
+    "Rosenbrock, 4": Function(4, rosenbrock),
+    "decades, 2": Function(2, bowl, power=6),
+    "bowl in 3 of 30": Function(30, lambda x, centre: bowl(x[:3], centre[:3])),
 }
 
 
-def best_found(method, size, function, trials, seed):
+def best_found(method, size, function, power, trials, seed):
     """A search in which every trial diverges scores 1, which is worse than most of the cliff."""
     method, _, idea = method.partition("-")
     rng = random.Random(seed)
@@ -64,8 +69,8 @@ def best_found(method, size, function, trials, seed):
     study = tuner.Study({**spec, "parameters": {n: {"min": 0.0, "max": 1.0} for n in names}})
     with without(idea) if idea else contextlib.nullcontext():
         while run := study.ask():
-            study.report(run, function([run.params[name] for name in names], centre))
-    return max(best.value, 1e-12) if (best := study.result().best) else 1
+            study.report(run, function([run.params[name] for name in names], centre) ** power)
+    return max(best.value ** (1 / power), 1e-12) if (best := study.result().best) else 1
 
 
 def summary(logarithms):
@@ -80,16 +85,18 @@ def main():
     parser.add_argument("--trials", type=int, nargs="*", default=[20, 60])
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", default="", help="the functions whose names contain this")
     options = parser.parse_args()
+    functions = {name: one for name, one in FUNCTIONS.items() if options.only in name}
     warnings.simplefilter("ignore")
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    print(f"| method | trials | {' | '.join(FUNCTIONS)} | CPU ms a trial |")
+    print(f"| method | trials | {' | '.join(functions)} | CPU ms a trial |")
     for trials in options.trials:
         for method in options.methods:
             began = time.process_time()
             found = [
                 [math.log(best_found(method, *one, trials, seed)) for seed in seeds]
-                for one in FUNCTIONS.values()
+                for one in functions.values()
             ]
             cost = (time.process_time() - began) / (len(found) * len(seeds) * trials)
             cells = " | ".join(map(summary, found))

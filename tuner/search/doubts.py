@@ -3,7 +3,7 @@
 import bisect
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from tuner.config import Objective
 from tuner.records import Trial, run_id
@@ -61,12 +61,12 @@ def _about_stopped_trials(state: SweepState, best: Trial) -> Iterator[str]:
     """Name a stopped trial that beat every complete one, and that might have stayed ahead.
 
     Where curves get worse again, most early values beat the final ones. So such a trial counts only
-    if it also led all complete trials at that step, or if its score could not get worse.
+    if it also led the winner at that step, or if its score could not get worse.
     """
     sweep, objective = state.sweep, state.sweep.objective
     if sweep.objectives[1:] or sweep.settings.across_tasks:
         return
-    complete = list(filter(is_eligible, state.by_number.values()))
+    complete = filter(is_eligible, state.by_number.values())
     least = min(losses([objective], trial) for trial in [best, *complete])
     rivals = [
         trial
@@ -76,7 +76,7 @@ def _about_stopped_trials(state: SweepState, best: Trial) -> Iterator[str]:
     ]
     for trial in sorted(rivals, key=lambda one: losses([objective], one)):
         is_final = objective.summary == "best" or trial.step >= best.step
-        if trial.values and (is_final or _led(objective, trial, complete)):
+        if trial.values and (is_final or _led(objective, trial, best)):
             yield (
                 f"Trial {trial.number} had {objective.name} {trial.values[0]:.4g} when it was "
                 f"stopped at {objective.step or 'pass'} {trial.step:.12g}, which beats every "
@@ -86,15 +86,14 @@ def _about_stopped_trials(state: SweepState, best: Trial) -> Iterator[str]:
             return
 
 
-def _led(objective: Objective, stopped: Trial, others: Sequence[Trial]) -> bool:
-    """Say whether the trial was ahead of all the others, at the step where it was stopped."""
+def _led(objective: Objective, stopped: Trial, winner: Trial) -> bool:
+    """Say whether the trial was ahead of the winner, at the step where it was stopped."""
 
     def loss_then(trial: Trial) -> float:
         values = trial.curve.values[: bisect.bisect_left(trial.curve.steps, stopped.step) + 1]
         return objective.loss(objective.summarise(values)) if values else math.inf
 
-    own = loss_then(stopped)
-    return all(own < loss_then(trial) for trial in others)
+    return loss_then(stopped) < loss_then(winner)
 
 
 def _about_confirmation(state: SweepState, confirmed: Confirmation) -> Iterator[str]:
