@@ -61,7 +61,7 @@ def _mostly_diverged(
     diverged = sum(trial.state == "diverged" for trial in finished)
     if diverged * 2 <= len(finished):
         return
-    survivors = [_numbers(sweep, t) for t in finished if t.values]
+    survivors = [numbers_of(sweep, t) for t in finished if t.values]
     scales = {name: axis for name, axis in ranges.items() if axis.log} or ranges
     tries = {}
     for name, axis in scales.items():
@@ -75,7 +75,7 @@ def _mostly_diverged(
 
 
 def _at_an_edge(sweep: Sweep, ranges: dict[str, Range], winner: Trial) -> Iterator[Advice]:
-    flat = _numbers(sweep, winner)
+    flat = numbers_of(sweep, winner)
     for name, axis in ranges.items():
         if name not in flat or (axis.log and flat[name] <= 0):
             continue
@@ -125,7 +125,8 @@ def _beside_a_cliff(
     )
 
 
-def _numbers(sweep: Sweep, trial: Trial) -> dict[str, float]:
+def numbers_of(sweep: Sweep, trial: Trial) -> dict[str, float]:
+    """Return the trial's numeric parameters, by their dotted names."""
     flat = sweep.space.flatten(trial.params)
     return {name: value for name, value in flat.items() if type(value) in (int, float)}
 

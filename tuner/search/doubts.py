@@ -11,6 +11,7 @@ from tuner.search.confirmation import Confirmation, seed_advice
 from tuner.search.population.doubts import population_doubts
 from tuner.search.ranking import excess, is_eligible, losses
 from tuner.search.schedulers.task_race import dropped_too_soon
+from tuner.search.slope import unfinished_slopes
 from tuner.store import SweepState
 
 _TIED = 0.01
@@ -33,6 +34,8 @@ def doubts(state: SweepState, best: Trial | None, confirmed: Confirmation | None
             yield f"The objective never asked for {', '.join(unused)}, which the sweep file sets."
     if state.sweep.settings.method == "pbt":
         yield from population_doubts(state, best)
+    else:
+        yield from unfinished_slopes(state)
     objective = state.sweep.objective
     if best.values and best.initial is not None:
         value, initial = best.values[0], best.initial
