@@ -234,3 +234,25 @@ def test_a_method_that_cannot_learn_and_a_comparison_say_so():
     assert "random learns nothing" in sweep.warnings[0]
     with pytest.raises(tuner.InputError, match="would favour some cells"):
         config.load({"trainable": ["svrg", "saga"], "learn_from": "old.db"})
+
+
+def test_auto_finds_a_better_basin_that_the_earlier_trials_speak_against(tmp_path):
+    def from_point(x, y, centre):
+        return (x - centre) ** 2 + (y - centre) ** 2
+
+    def loss(x, y):
+        return min(0.5 + from_point(x, y, 0.2), 6 * from_point(x, y, 0.8))
+
+    grid = [(x / 5, y / 5) for x in range(6) for y in range(6)]
+    earlier = tmp_path / "earlier.csv"
+    earlier.write_text(
+        "x,y,loss\n" + "".join(f"{x},{y},{from_point(x, y, 0.2)}\n" for x, y in grid)
+    )
+    source = {"metric": "loss", "passes": 16, "budget": {"passes": 192}, "learn_from": str(earlier)}
+    source["parameters"] = {"x": SPACE["x"], "y": SPACE["x"]}
+    for seed in range(3):
+        study = tuner.Study({**source, "seed": seed}, can_pause=True)
+        while run := study.ask():
+            while study.report(run, loss(**run.params) + 1 / (run.passes + 1)):
+                pass
+        assert loss(**study.result().best.params) < 0.1

@@ -25,6 +25,7 @@ from tuner.store import SweepState
 
 _FIRST_TRIALS = 5
 _OPENING_SHARE = 0.15
+_CHECK_EVERY = 4
 _HOPELESS, _LIKELY = 0.01, 0.5
 _MAX_PAUSED = 16
 _FEWEST_TRAININGS_FOR_REPEATS = 8
@@ -61,7 +62,7 @@ class AutoSearch:
         points: Iterable[Floats]
         if self._plan.in_batches:
             points = self._among_many(rng)
-        elif self._is_opening():
+        elif self._is_opening() or self._checks_imported(index):
             points = self._spread_out(rng)
         else:
             points = self._best_new()[1]
@@ -196,6 +197,11 @@ class AutoSearch:
             return True
         within_share = situation.total - situation.left < 1 + _OPENING_SHARE * situation.total
         return within_share and started < 20 + 2 * size
+
+    def _checks_imported(self, index: int) -> bool:
+        """Earlier results replace the opening, and may mislead. So some trials look elsewhere."""
+        is_cheap_to_look = bool(self._plan.rungs[1:]) and self._plan.situation().staged
+        return bool(self._state.imported) and is_cheap_to_look and (index + 1) % _CHECK_EVERY == 0
 
     def _neighbourhood(self) -> Neighbourhood | None:
         """Return where the search refines, once it has come to that. That needs a range."""
