@@ -21,13 +21,14 @@ def states(result):
 
 
 def test_the_shipped_sweep_prunes_confirms_and_exports_a_winner_that_runs_again(command):
-    code, out, err = command("sweep", "svrg.yaml", "--trials", 40, "--set", f"data={SMALL}")
+    smaller = "--set", "budget.passes=1000", "--set", f"data={SMALL}"
+    code, out, err = command("sweep", "svrg.yaml", *smaller)
     assert code == 0
     assert all(text in out for text in ("Winner: trial", "95% interval", "sweeps/svrg/best.yaml"))
     assert len(err.splitlines()) < 10
     result = tuner.load()
-    assert len(result.trials) == 40
-    assert result.counts["pruned"] > 0
+    assert 900 < sum(trial.passes for trial in result.records) <= 1000
+    assert result.counts["pruned"] >= 10
     assert result.history.groupby("number")["pass"].count().tolist() == [
         trial.passes + 1 for trial in result.records
     ]
