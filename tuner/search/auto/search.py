@@ -200,8 +200,9 @@ class AutoSearch:
 
     def _checks_imported(self, index: int) -> bool:
         """Earlier results replace the opening, and may mislead. So some trials look elsewhere."""
-        is_cheap_to_look = bool(self._plan.rungs[1:]) and self._plan.situation().staged
-        return bool(self._state.imported) and is_cheap_to_look and (index + 1) % _CHECK_EVERY == 0
+        if not self._state.imported or (index + 1) % _CHECK_EVERY:
+            return False
+        return bool(self._plan.rungs[1:]) and self._plan.situation().staged
 
     def _neighbourhood(self) -> Neighbourhood | None:
         """Return where the search refines, once it has come to that. That needs a range."""
